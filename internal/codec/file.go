@@ -1,0 +1,41 @@
+package codec
+
+import (
+	"cmp"
+	"encoding/base64"
+	"net/url"
+	"strings"
+
+	"agentbridge/model"
+)
+
+// FileAt returns the file at an address. A data: URL becomes a file by value.
+func FileAt(address, mediaType string) model.File {
+	rest, isData := strings.CutPrefix(address, "data:")
+	header, payload, complete := strings.Cut(rest, ",")
+	if !isData || !complete || payload == "" {
+		return model.File{URL: address, MediaType: mediaType}
+	}
+	header, encoded := strings.CutSuffix(header, ";base64")
+	if !encoded {
+		text, err := url.PathUnescape(payload)
+		if err != nil {
+			text = payload // browsers keep a stray percent sign too
+		}
+		payload = base64.StdEncoding.EncodeToString([]byte(text))
+	}
+	return model.File{Base64: payload, MediaType: cmp.Or(mediaType, header)}
+}
+
+// FileURL is the address of a file: a data: URL if it is held by value.
+func FileURL(file model.File) string {
+	if file.URL != "" {
+		return file.URL
+	}
+	return "data:" + MediaType(file) + ";base64," + file.Base64
+}
+
+// MediaType is a file's type, for protocols that require one.
+func MediaType(file model.File) string {
+	return cmp.Or(file.MediaType, "application/octet-stream")
+}

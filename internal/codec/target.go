@@ -1,0 +1,203 @@
+package codec
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"mime"
+	"net"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/rs/zerolog"
+
+	"agentbridge/internal/config"
+	"agentbridge/model"
+)
+
+// A Target is an agent to be called, with its settings.
+type Target struct {
+	Name string
+	// Address is what follows KIND: in the agent's target.
+	Address  string
+	Settings config.Agent
+	// EventSize bounds one frame of the agent's reply.
+	EventSize int
+	Log       zerolog.Logger
+}
+
+// Endpoint is an HTTP agent's address, and the way to reach it.
+type Endpoint struct {
+	URL *url.URL
+	// Client has no timeout. To the URL's origin, and no other, it sends the
+	// configured headers and those that [WithCaller] allows. It turns a failure to
+	// connect, and a 401, 403 or 429, into a *model.Error.
+	Client *http.Client
+}
+
+// Endpoint returns the way to reach an http or https address.
+func (t Target) Endpoint(address string) (Endpoint, error) {
+	u, err := url.Parse(address)
+	if err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
+		return Endpoint{}, errors.New("the target must be a URL that starts with http:// or https://")
+	}
+	headers := http.Header{}
+	for name, value := range t.Settings.Headers {
+		headers.Set(name, value)
+	}
+	transport := &agentTransport{origin: u, headers: headers, forward: t.Settings.ForwardHeaders}
+	return Endpoint{URL: u, Client: &http.Client{Transport: transport}}, nil
+}
+
+// Post sends a call's JSON body, and returns the reply if it is a success of one
+// of the accepted media types. Reading the body drives [model.Call.Batch].
+func (e Endpoint) Post(ctx context.Context, call model.Call, body []byte, accept ...string) (*http.Response, error) {
+	req, err := http.NewRequestWithContext(WithCaller(ctx, call), http.MethodPost, e.URL.String(), bytes.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	req.Header["Content-Type"], req.Header["Accept"] = []string{"application/json"}, []string{strings.Join(accept, ", ")}
+	resp, err := e.Client.Do(req)
+	if err != nil {
+		return nil, Unreached(err)
+	}
+	if resp.StatusCode/100 != 2 {
+		return nil, Refusal(resp)
+	}
+	// Go's and Node's servers send these when the agent names no type.
+	given, _, _ := mime.ParseMediaType(resp.Header.Get("Content-Type"))
+	if given != "" && given != "text/plain" && given != "application/octet-stream" && !slices.Contains(accept, given) {
+		_ = resp.Body.Close()
+		return nil, model.Errorf(model.BadReply, "it answered with %s, not %s", given, accept[0])
+	}
+	resp.Body = Batched(resp.Body, call)
+	return resp, nil
+}
+
+// Batched lets the events of each read from body leave together.
+func Batched(body io.ReadCloser, call model.Call) io.ReadCloser {
+	if call.Batch == nil {
+		return body
+	}
+	return &batchedBody{body, call.Batch}
+}
+
+type batchedBody struct {
+	io.ReadCloser
+	batch func(hold bool)
+}
+
+func (b *batchedBody) Read(p []byte) (int, error) {
+	b.batch(false)
+	defer b.batch(true)
+	return b.ReadCloser.Read(p)
+}
+
+func (b *batchedBody) Close() error {
+	b.batch(false)
+	return b.ReadCloser.Close()
+}
+
+// Unreached describes the error of an HTTP client, without the URL, which may hold a key.
+func Unreached(err error) *model.Error {
+	if known, ok := errors.AsType[*model.Error](err); ok {
+		return known
+	}
+	if wrapped, ok := errors.AsType[*url.Error](err); ok {
+		err = wrapped.Err
+	}
+	return model.Errorf(model.Unreachable, "the request failed: %v", err)
+}
+
+// Refusal reads and closes a reply that is not a success, and describes it.
+func Refusal(resp *http.Response) *model.Error {
+	said, _ := io.ReadAll(io.LimitReader(resp.Body, 2048))
+	_ = resp.Body.Close()
+	err := model.Errorf(model.AgentFailed, "it answered HTTP %s", strings.TrimSpace(fmt.Sprint(resp.StatusCode, " ", http.StatusText(resp.StatusCode))))
+	err.Said, err.RetryAfter = redact(strings.TrimSpace(string(said)), resp.Request), resp.Header.Get("Retry-After")
+	if kind, kept := keptStatuses[resp.StatusCode]; kept {
+		err.Kind = kind
+	}
+	if resp.StatusCode < 500 || resp.StatusCode == http.StatusServiceUnavailable {
+		err.Phase = model.PhaseConnect
+	}
+	return err
+}
+
+// keptStatuses are those of an agent that its client gets too.
+var keptStatuses = map[int]model.ErrorKind{
+	http.StatusUnauthorized:    model.Unauthenticated,
+	http.StatusForbidden:       model.Forbidden,
+	http.StatusTooManyRequests: model.RateLimited,
+}
+
+// redact removes what may be a credential of req from an agent's words.
+func redact(text string, req *http.Request) string {
+	if req == nil {
+		return text
+	}
+	secrets := req.URL.Query()
+	for name, values := range req.Header {
+		if name != "Accept" && name != "Content-Type" {
+			secrets[name] = append(secrets[name], values...)
+		}
+	}
+	for _, values := range secrets {
+		for word := range strings.FieldsSeq(strings.Join(values, " ")) {
+			if len(word) > len("Bearer") {
+				text = strings.ReplaceAll(text, word, "[redacted]")
+			}
+		}
+	}
+	return text
+}
+
+type callerKey struct{}
+
+// WithCaller lets requests made with the context pass on the caller's allowed headers.
+func WithCaller(ctx context.Context, call model.Call) context.Context {
+	return context.WithValue(ctx, callerKey{}, call.Header)
+}
+
+var sharedTransport = func() *http.Transport {
+	t := http.DefaultTransport.(*http.Transport).Clone()
+	t.MaxIdleConns, t.MaxIdleConnsPerHost = 1024, 256
+	t.DisableCompression = true // a compressor on the agent's side would hold tokens back
+	return t
+}()
+
+type agentTransport struct {
+	origin  *url.URL
+	headers http.Header
+	forward []string
+}
+
+func (t *agentTransport) RoundTrip(req *http.Request) (*http.Response, error) {
+	if len(t.headers)+len(t.forward) > 0 && req.URL.Scheme == t.origin.Scheme && req.URL.Host == t.origin.Host {
+		req = req.Clone(req.Context())
+		caller, _ := req.Context().Value(callerKey{}).(http.Header)
+		for _, name := range t.forward {
+			if values := caller.Values(name); values != nil {
+				req.Header[http.CanonicalHeaderKey(name)] = values
+			}
+		}
+		for name, values := range t.headers {
+			req.Header[name] = values
+		}
+	}
+	resp, err := sharedTransport.RoundTrip(req)
+	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "dial" && req.Context().Err() == nil {
+		return nil, &model.Error{Kind: model.Unreachable, Phase: model.PhaseConnect, Detail: "cannot connect: " + op.Error()}
+	}
+	if err != nil {
+		return nil, err
+	}
+	if _, kept := keptStatuses[resp.StatusCode]; kept {
+		return nil, Refusal(resp)
+	}
+	return resp, nil
+}

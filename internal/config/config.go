@@ -1,0 +1,138 @@
+// Package config reads and checks the settings of a bridge. Each field is
+// documented here, with its default; its YAML name is the key in the file.
+package config
+
+import "time"
+
+// Config is a whole configuration.
+type Config struct {
+	// Listen is the address to serve on. Default 127.0.0.1:8787.
+	Listen string `yaml:"listen"`
+	// PublicURL is how clients reach the bridge. Default: taken from each request.
+	PublicURL string `yaml:"public_url"`
+	// AllowHosts are Host headers to answer to, beside loopback and the public URL's.
+	AllowHosts []string `yaml:"allow_hosts"`
+	// AllowOrigins are web origins that may call the bridge, beside its own.
+	AllowOrigins []string `yaml:"allow_origins"`
+	// NoAuth allows an address that is not loopback with no authentication.
+	NoAuth bool `yaml:"no_auth"`
+
+	// Data is the folder of the embedded store. Default: the user's state folder.
+	Data string `yaml:"data"`
+	// Store is "memory" to keep nothing on disk. Default: the embedded store.
+	Store string `yaml:"store"`
+	// Sync makes commits survive a power cut, not only a killed process. Default false.
+	Sync bool `yaml:"sync"`
+	// Retention is how long a thread is kept after its last use. Default 30d.
+	Retention Duration `yaml:"retention"`
+
+	// OnDisconnect is what becomes of a run whose AI SDK or AG-UI client leaves. Default cancel.
+	OnDisconnect OnDisconnect `yaml:"on_disconnect"`
+	// KeepAlive is how long a stream may be quiet before a comment is sent. Default 15s.
+	KeepAlive Duration `yaml:"keep_alive"`
+	// ShutdownGrace is how long runs may go on after SIGTERM. Default 25s.
+	ShutdownGrace Duration `yaml:"shutdown_grace"`
+	// LogLevel is the least severe level that is logged. Default info.
+	LogLevel LogLevel `yaml:"log_level"`
+
+	Limits Limits `yaml:"limits"`
+	// Agents are served by name. Default: the demo agent.
+	Agents map[string]Agent `yaml:"agents"`
+}
+
+// Agent is the settings of one agent.
+type Agent struct {
+	// Target is KIND:TARGET, as after the equals sign of --agent.
+	Target string `yaml:"target"`
+	// Description is what clients are told of the agent. Default: its own.
+	Description string `yaml:"description"`
+	// Headers are sent with every request to the agent. Their values are secrets.
+	Headers map[string]string `yaml:"headers"`
+	// ForwardHeaders names the caller's headers that are passed on. Default: none.
+	ForwardHeaders []string `yaml:"forward_headers"`
+	// Approvals is "text" to ask in words, for apps with no approval UI. Default native.
+	Approvals Approvals `yaml:"approvals"`
+	// ClientTools are offered to the agent for a client that names no tools of its own.
+	ClientTools []Tool `yaml:"client_tools"`
+	// OnDisconnect overrides the bridge's setting.
+	OnDisconnect OnDisconnect `yaml:"on_disconnect"`
+	// Policy decides the approvals that the agent asks for. The first rule that
+	// matches counts. Default: ask the user.
+	Policy []Rule `yaml:"policy"`
+}
+
+// Tool declares a tool that the client runs.
+type Tool struct {
+	Name        string `yaml:"name"`
+	Description string `yaml:"description"`
+	// Parameters is a JSON Schema. Default: an object with any members.
+	Parameters map[string]any `yaml:"parameters"`
+}
+
+// Rule is one rule of a policy. It matches a call that fits all that it names.
+type Rule struct {
+	// Tool is a name, in which * stands for any text.
+	Tool string `yaml:"tool"`
+	// Kind is the sort of action, as the agent states it.
+	Kind   ToolKind `yaml:"kind"`
+	Action Action   `yaml:"action"`
+}
+
+// Limits bound what one client or agent can cost.
+type Limits struct {
+	// RequestSize bounds a client's request. Default 64MiB.
+	RequestSize Size `yaml:"request_size"`
+	// JSONDepth bounds the nesting of a client's request. Default 200.
+	JSONDepth int `yaml:"json_depth"`
+	// EventSize bounds one event or line from an agent. Default 64MiB.
+	EventSize Size `yaml:"event_size"`
+	// RunSize bounds all that an agent sends in one run. Default 256MiB.
+	RunSize Size `yaml:"run_size"`
+	// Runs bounds the runs in progress. Default 10000.
+	Runs int `yaml:"runs"`
+	// RunsPerPrincipal bounds those of one signed-in principal. Default 1000.
+	RunsPerPrincipal int `yaml:"runs_per_principal"`
+	// Requests bounds the requests in progress. Default 20000.
+	Requests int `yaml:"requests"`
+	// RequestsPerPrincipal bounds those of one signed-in principal. Default 2000.
+	RequestsPerPrincipal int `yaml:"requests_per_principal"`
+	// Queue bounds the messages that wait in one thread. Default 32.
+	Queue int `yaml:"queue"`
+	// FirstByte is how long an agent may take to begin its reply. Default 5m.
+	FirstByte Duration `yaml:"first_byte"`
+	// Silence is how long a running agent may send no event. Default 30m.
+	Silence Duration `yaml:"silence"`
+	// AskLife is how long an ask stays open. Default 7d.
+	AskLife Duration `yaml:"ask_life"`
+	// HeaderTime is how long a client may take to send its headers. Default 10s.
+	HeaderTime Duration `yaml:"header_time"`
+}
+
+const day = Duration(24 * time.Hour)
+
+// Default returns the settings that hold where a file or a flag says nothing.
+func Default() Config {
+	return Config{
+		Listen:        "127.0.0.1:8787",
+		Retention:     30 * day,
+		OnDisconnect:  Cancel,
+		KeepAlive:     Duration(15 * time.Second),
+		ShutdownGrace: Duration(25 * time.Second),
+		LogLevel:      "info",
+		Limits: Limits{
+			RequestSize:          64 << 20,
+			JSONDepth:            200,
+			EventSize:            64 << 20,
+			RunSize:              256 << 20,
+			Runs:                 10000,
+			RunsPerPrincipal:     1000,
+			Requests:             20000,
+			RequestsPerPrincipal: 2000,
+			Queue:                32,
+			FirstByte:            Duration(5 * time.Minute),
+			Silence:              Duration(30 * time.Minute),
+			AskLife:              7 * day,
+			HeaderTime:           Duration(10 * time.Second),
+		},
+	}
+}

@@ -1,0 +1,167 @@
+package jsonx
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"slices"
+	"strconv"
+	"sync"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// An Object gives access to the members of one JSON object. Reuse it to parse
+// without allocating. A member of the wrong type reads as absent.
+//
+// Reading a member marks it as used, and [Object.Rest] returns the others, so a
+// decoder keeps unknown fields without listing the known ones.
+type Object struct {
+	members []member
+}
+
+type member struct {
+	name, value []byte
+	used        bool
+}
+
+type parser struct {
+	input   bytes.Buffer // the decoder reads a Buffer in place
+	decoder jsontext.Decoder
+}
+
+var parsers = sync.Pool{New: func() any { return new(parser) }}
+
+// Parse returns the members of data. It has none if data is not an object.
+func Parse(data []byte) *Object {
+	o := new(Object)
+	if len(data) > 0 && o.Parse(data) != nil {
+		o.members = nil
+	}
+	return o
+}
+
+// Parse checks that data is one object, and indexes it. The Object refers to data
+// until the next Parse; what its methods return does not, except for Peek.
+func (o *Object) Parse(data []byte) error {
+	p := parsers.Get().(*parser)
+	p.input = *bytes.NewBuffer(data[:len(data):len(data)])
+	p.decoder.Reset(&p.input, lenient)
+	err := o.index(&p.decoder, data)
+	p.input = bytes.Buffer{}
+	p.decoder.Reset(&p.input)
+	parsers.Put(p)
+	if err != nil {
+		return explain(err)
+	}
+	return nil
+}
+
+func (o *Object) index(d *jsontext.Decoder, data []byte) error {
+	o.members = o.members[:0]
+	open, err := d.ReadToken()
+	if errors.Is(err, io.EOF) || err == nil && open.Kind() != '{' {
+		return errors.New("not a JSON object")
+	}
+	// The decoder may write over a value that it has returned, so each is cut from data.
+	next := func() (value []byte) {
+		if err == nil {
+			value, err = d.ReadValue()
+		}
+		end := int(d.InputOffset())
+		return data[end-len(value) : end : end]
+	}
+	for err == nil && d.PeekKind() != '}' {
+		if name, value := next(), next(); err == nil {
+			o.members = append(o.members, member{name: bareName(name), value: value})
+		}
+	}
+	if err == nil {
+		_, err = d.ReadToken()
+	}
+	if err == nil && len(bytes.TrimLeft(data[d.InputOffset():], " \t\r\n")) > 0 {
+		return errors.New("not valid JSON: more follows the object")
+	}
+	return err
+}
+
+func bareName(quoted []byte) []byte {
+	if bytes.IndexByte(quoted, '\\') < 0 {
+		return quoted[1 : len(quoted)-1]
+	}
+	name, _ := Unquote(quoted)
+	return []byte(name)
+}
+
+// Peek returns a member as it is written, without copying it or marking it as used.
+func (o *Object) Peek(name string) []byte { return o.find(name, false) }
+
+// find returns the last member of this name, as JavaScript would.
+func (o *Object) find(name string, use bool) (value []byte) {
+	for i := range o.members {
+		if m := &o.members[i]; string(m.name) == name {
+			value, m.used = m.value, m.used || use
+		}
+	}
+	return value
+}
+
+// Skip marks members as used.
+func (o *Object) Skip(names ...string) {
+	for _, name := range names {
+		o.find(name, true)
+	}
+}
+
+// Raw returns a copy of a member, which may be null, or nil if there is none.
+func (o *Object) Raw(name string) []byte { return bytes.Clone(o.find(name, true)) }
+
+// Value is like Raw, but null counts as absent.
+func (o *Object) Value(name string) []byte {
+	if value := o.Raw(name); !IsNull(value) {
+		return value
+	}
+	return nil
+}
+
+// String returns a string member.
+func (o *Object) String(name string) string {
+	text, _ := Unquote(o.find(name, true))
+	return text
+}
+
+// Intern is String for a value that tends to repeat, such as a type or an id. It
+// allocates only if the value differs from *last, which it updates.
+func (o *Object) Intern(name string, last *string) string {
+	value := o.find(name, true)
+	if len(value) < 2 || value[0] != '"' || string(value[1:len(value)-1]) != *last || bytes.IndexByte(value, '\\') >= 0 {
+		*last, _ = Unquote(value)
+	}
+	return *last
+}
+
+// Bool reports whether a member is true.
+func (o *Object) Bool(name string) bool { return string(o.find(name, true)) == "true" }
+
+// Int returns a number, without any fraction.
+func (o *Object) Int(name string) int64 {
+	n, _ := strconv.ParseFloat(string(o.find(name, true)), 64)
+	return int64(n)
+}
+
+// Object returns the members of a member. Like o, it refers to the parsed data.
+func (o *Object) Object(name string) *Object { return Parse(o.find(name, true)) }
+
+// Rest returns an object of the members that nobody has read, or nil if there are none.
+func (o *Object) Rest() []byte {
+	if !slices.ContainsFunc(o.members, func(m member) bool { return !m.used }) {
+		return nil
+	}
+	b := Open(nil)
+	for _, m := range o.members {
+		if !m.used {
+			b = b.quotedName(m.name).value(m.value)
+		}
+	}
+	return b.Close()
+}

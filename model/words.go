@@ -1,0 +1,213 @@
+package model
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// Question puts asks into Markdown, for a client that knows only text. It leaves
+// out client tools, and is empty if there is nothing else. [ReadReply] reads the answer.
+func Question(asks []Ask) string {
+	var paragraphs []string
+	approvals := 0
+	for _, ask := range asks {
+		switch ask.Kind {
+		case Approval:
+			approvals++
+			paragraphs = append(paragraphs, approvalInWords(ask))
+		case Input:
+			paragraphs = append(paragraphs, cmp.Or(ask.Prompt, "The agent needs your input.")+readForm(ask.Schema).hint())
+		case SignIn:
+			paragraphs = append(paragraphs, strings.TrimSpace(cmp.Or(ask.Prompt, "Please sign in.")+"\n\n"+ask.URL),
+				`Reply "done" when you have.`)
+		case ClientTool:
+		}
+	}
+	switch approvals {
+	case 0:
+	case 1:
+		paragraphs = append(paragraphs, `Reply "yes" to allow it, or "no" to refuse.`)
+	default:
+		paragraphs = append(paragraphs, fmt.Sprintf(`Reply "yes" to allow all %d, or "no" to refuse them.`, approvals))
+	}
+	return strings.Join(paragraphs, "\n\n")
+}
+
+func approvalInWords(ask Ask) string {
+	if ask.Call.ID == "" {
+		return cmp.Or(ask.Prompt, "The agent asks for your approval.")
+	}
+	var input bytes.Buffer
+	_ = json.Indent(&input, ask.Call.Input, "", "  ") // a normalized input is valid
+	// No line of indented JSON starts with a backtick, so it cannot close the fence.
+	text := fmt.Sprintf("The agent wants to run %q with:\n\n```json\n%s\n```", cmp.Or(ask.Call.Title, ask.Call.Label()), &input)
+	return strings.TrimSpace(ask.Prompt + "\n\n" + text)
+}
+
+// InWords rewrites the end of a paused run for a client with no approval UI: the
+// question becomes text, and only client tools stay as asks. Other ends are unchanged.
+func InWords(end End) []ChatEvent {
+	question := Question(end.Asks)
+	if end.Outcome != Paused || question == "" {
+		return []ChatEvent{end}
+	}
+	id := "question-" + end.Asks[0].ID
+	end.Asks = slices.DeleteFunc(slices.Clone(end.Asks), func(a Ask) bool { return a.Kind != ClientTool })
+	if len(end.Asks) == 0 {
+		end.Outcome = Finished
+	}
+	return []ChatEvent{TextStart{ID: id, Key: id}, TextDelta{ID: id, Text: "\n\n" + question}, TextEnd{ID: id}, end}
+}
+
+// ReadReply takes what the user typed as the answer to open asks. "Yes" and "no"
+// settle every approval; otherwise the text answers the first input that it fits.
+// It returns nothing if the text is no answer, and so a new message.
+func ReadReply(asks []Ask, text string) []Answer {
+	text = strings.TrimSpace(text)
+	yes, isYesNo := readYesNo(text)
+	verdict := Declined
+	if yes {
+		verdict = Granted
+	}
+	var answers []Answer
+	for _, ask := range asks {
+		switch {
+		case isYesNo && (ask.Kind == Approval || ask.Kind == SignIn):
+			answers = append(answers, ask.Settle(Answer{Verdict: verdict}))
+		case ask.Kind == SignIn && plainWord(text) == "done":
+			answers = append(answers, ask.Settle(Answer{Verdict: Granted}))
+		}
+	}
+	if answers != nil || text == "" {
+		return answers
+	}
+	for _, ask := range asks {
+		if ask.Kind != Input {
+			continue
+		}
+		if value := readForm(ask.Schema).read(text); value != nil {
+			return []Answer{ask.Settle(Answer{Value: value})}
+		}
+		if isYesNo && !yes {
+			return []Answer{ask.Settle(Answer{Verdict: Declined})}
+		}
+	}
+	return nil
+}
+
+func readYesNo(text string) (yes, ok bool) {
+	word := plainWord(text)
+	return word == "yes", word == "yes" || word == "no"
+}
+
+func plainWord(text string) string {
+	return strings.ToLower(strings.TrimRight(strings.TrimSpace(text), ".!"))
+}
+
+// form is as much of a JSON Schema as it takes to ask for a value in words.
+type form struct {
+	Type       any
+	Title      string
+	Const      JSON
+	Enum       []JSON
+	OneOf      []form
+	Properties map[string]form
+	Required   []string
+}
+
+func readForm(schema JSON) (f form) {
+	_ = json.Unmarshal(schema, &f) // what cannot be read constrains nothing
+	return f
+}
+
+// only returns the one field that an answer must fill, if there is just one.
+func (f form) only() (name string, ok bool) {
+	names := f.Required
+	if len(names) == 0 {
+		names = slices.Collect(maps.Keys(f.Properties))
+	}
+	if len(names) != 1 {
+		return "", false
+	}
+	return names[0], true
+}
+
+func (f form) choices() []form {
+	choices := slices.DeleteFunc(slices.Clone(f.OneOf), func(c form) bool { return c.Const == nil })
+	for _, value := range f.Enum {
+		choices = append(choices, form{Const: value})
+	}
+	return choices
+}
+
+func (f form) label() string { return cmp.Or(f.Title, f.constText()) }
+
+func (f form) constText() string {
+	text := string(f.Const)
+	_ = json.Unmarshal(f.Const, &text) // anything but a string stands as written
+	return text
+}
+
+func (f form) hint() string {
+	if name, ok := f.only(); ok {
+		return f.Properties[name].hint()
+	}
+	if len(f.Properties) > 0 {
+		return "\n\nReply with a JSON object that has these fields: " + strings.Join(slices.Sorted(maps.Keys(f.Properties)), ", ") + "."
+	}
+	var labels []string
+	for _, choice := range f.choices() {
+		labels = append(labels, choice.label())
+	}
+	if f.Type == "boolean" {
+		labels = []string{"yes", "no"}
+	}
+	if labels == nil {
+		return ""
+	}
+	return "\n\nReply with one of: " + strings.Join(labels, ", ") + "."
+}
+
+// read returns the value that text stands for, or nil if it does not fit.
+func (f form) read(text string) JSON {
+	if choices := f.choices(); len(choices) > 0 {
+		for _, choice := range choices {
+			if word := plainWord(text); word == plainWord(choice.label()) || word == plainWord(choice.constText()) {
+				return choice.Const
+			}
+		}
+		return nil
+	}
+	opens := func(first string) bool { return json.Valid([]byte(text)) && strings.ContainsAny(text[:1], first) }
+	switch {
+	case f.Type == "object" || f.Properties != nil:
+		if opens("{") {
+			return JSON(text)
+		}
+		if name, ok := f.only(); ok {
+			if value := f.Properties[name].read(text); value != nil {
+				return encode(map[string]JSON{name: value})
+			}
+		}
+	case f.Type == "boolean":
+		if yes, ok := readYesNo(text); ok {
+			return encode(yes)
+		}
+	case f.Type == "number" || f.Type == "integer":
+		if opens("-0123456789") {
+			return JSON(text)
+		}
+	case f.Type == "array":
+		if opens("[") {
+			return JSON(text)
+		}
+	default:
+		return encode(text)
+	}
+	return nil
+}
