@@ -1,0 +1,35 @@
+import express, { type Express, type Response } from "express";
+import { listen, type Peer } from "../peer.ts";
+import { Journal } from "./journal.ts";
+
+export interface Agent extends Peer {
+  start(): Promise<RunningAgent>;
+}
+
+export interface RunningAgent {
+  /** What follows "KIND:" in the bridge's configuration. */
+  target: string;
+  close(): void;
+}
+
+/** Serves an agent over HTTP. Requests go into the journal, and the cue "refuse-429" gets that status. */
+export async function serve(mount: (app: Express, url: string) => void): Promise<RunningAgent> {
+  const app = express();
+  app.use(express.json(), (request, response, next) => {
+    const found = Journal.find(JSON.stringify(request.body ?? null));
+    found?.journal.requests.push({ headers: request.headers, body: structuredClone(request.body) });
+    const status = found?.cue.match(/^refuse-(\d+)$/)?.[1];
+    if (!status) return next();
+    response.status(Number(status)).set("retry-after", "7").json({ error: "not now" });
+  });
+  const { url, close } = await listen(app);
+  mount(app, url);
+  return { target: url, close };
+}
+
+/** Aborts when the caller drops the connection. */
+export function disconnection(response: Response): AbortSignal {
+  const controller = new AbortController();
+  response.on("close", () => response.writableFinished || controller.abort());
+  return controller.signal;
+}

@@ -1,0 +1,18 @@
+import { a2a0Agent, a2a1Agent, a2aPolledAgent } from "./a2a.ts";
+import type { Agent } from "./agent.ts";
+import { agui0Agent, agui1Agent, langGraphAgent } from "./agui.ts";
+import { aisdkV4Agent } from "./aisdk-v4.ts";
+import { aisdkAgent } from "./aisdk.ts";
+
+export const agents: Agent[] = [
+  aisdkAgent(7),
+  aisdkAgent(6),
+  aisdkAgent(5),
+  aisdkV4Agent,
+  agui1Agent,
+  agui0Agent,
+  langGraphAgent,
+  a2a1Agent,
+  a2a0Agent,
+  a2aPolledAgent,
+];

@@ -1,0 +1,130 @@
+// A2A clients that know Google ADK's convention, and one that knows only text.
+import { randomUUID } from "node:crypto";
+import * as client0 from "a2a-0/client";
+import * as sdk1 from "a2a-1";
+import * as client1 from "a2a-1/client";
+import { adkPart, confirmation, eventFrom03, messageTo03, type Event, type Message, type Part } from "../a2a.ts";
+import { until, type Notes } from "../peer.ts";
+import { locate, location } from "../script.ts";
+import { versioned } from "../sdks.ts";
+import { TaskView } from "./a2a-task.ts";
+import { cannot, type App, type Chat, type Client } from "./client.ts";
+import type { Wire } from "./wire.ts";
+
+interface Connection {
+  send(message: Message, metadata: Message["metadata"]): AsyncIterable<Event>;
+  cancel(id: string): Promise<unknown>;
+}
+
+const cardPath = "/.well-known/agent-card.json";
+
+async function connect1(url: string, wire: Wire, streams = true): Promise<Connection> {
+  const factory = new client1.ClientFactory({ transports: [new client1.JsonRpcTransportFactory({ fetchImpl: wire.fetch })] });
+  const client = await factory.createFromUrl(url + cardPath, "");
+  return {
+    async *send(message, metadata) {
+      const request = sdk1.SendMessageRequest.fromJSON({ message, metadata });
+      if (streams) {
+        for await (const event of client.sendMessageStream(request)) yield sdk1.StreamResponse.toJSON(event) as Event;
+      } else {
+        const reply = await client.sendMessage(request);
+        yield ("messageId" in reply ? { message: sdk1.Message.toJSON(reply) } : { task: sdk1.Task.toJSON(reply) }) as Event;
+      }
+    },
+    cancel: (id) => client.cancelTask(sdk1.CancelTaskRequest.fromJSON({ id })),
+  };
+}
+
+async function connect0(url: string, wire: Wire): Promise<Connection> {
+  const factory = new client0.ClientFactory({ transports: [new client0.JsonRpcTransportFactory({ fetchImpl: wire.fetch })] });
+  const client = await factory.createFromUrl(url + cardPath, "");
+  return {
+    async *send(message, metadata) {
+      for await (const event of client.sendMessageStream({ message: messageTo03(message), metadata })) yield eventFrom03(event);
+    },
+    cancel: (id) => client.cancelTask({ id }),
+  };
+}
+
+const lacks: Notes = {
+  "streamed input": "ADK's convention sends a call whole",
+  rewind: "an A2A client cannot take a message back",
+  system: "A2A has no system role",
+  context: "A2A has no context beside its metadata",
+  "state in": "A2A has no shared state",
+  "declared tools": "an A2A request declares no tools",
+};
+const adk = "ADK's convention";
+const part = "data part";
+
+export const a2a1Client: Client = {
+  name: versioned("a2a-js", "a2a-1"),
+  kind: "a2a",
+  route: "",
+  lacks,
+  extensions: {
+    ...{ reasoning: adk, tools: adk, "tool errors": adk, "client tools": adk, approvals: adk, usage: adk },
+    ...{ progress: part, sources: part, state: part, activity: part, "sub-agents": part },
+  },
+  open: async (url, wire, app) => open(await connect1(url, wire), app),
+};
+
+export const a2a0Client: Client = {
+  ...a2a1Client,
+  name: versioned("a2a-js", "a2a-0"),
+  open: async (url, wire, app) => open(await connect0(url, wire), app),
+};
+
+const onlyText = "this client reads only text";
+const waits = "this client waits for the whole task";
+
+/** The simplest client there is: it sends text, waits, and prints the text of the task. */
+export const a2aTextClient: Client = {
+  ...a2a1Client,
+  name: `${a2a1Client.name}-text`,
+  lacks: {
+    ...lacks,
+    ...Object.fromEntries([...Object.keys(a2a1Client.extensions), "files out", "data", "forgery"].map((feature) => [feature, onlyText])),
+    approvals: undefined,
+    streaming: waits,
+    cancel: waits,
+  },
+  extensions: { approvals: 'a question in text, answered "yes" or "no"' },
+  inWords: true,
+  async open(url, wire, app) {
+    const chat = open(await connect1(url, wire, false), app);
+    return { ...chat, answer: cannot("answer but in words") };
+  },
+};
+
+function open(connection: Connection, app: App): Chat {
+  let view = new TaskView();
+  const post = async (parts: Part[]): Promise<void> => {
+    const { contextId, taskId } = view.address();
+    const message = { messageId: randomUUID(), role: "ROLE_USER", parts, contextId, taskId, metadata: app.metadata };
+    if (parts.some((p) => p.text !== undefined)) view = view.next();
+    try {
+      for await (const event of connection.send(message, app.properties)) view.apply(event);
+    } catch (error) {
+      view.error = (error as Error).message;
+      return;
+    }
+    const calls = view.pending().filter(({ name }) => name === locate.name);
+    if (calls.length > 0) await post(calls.map(({ id, name }) => adkPart("function_response", { id, name, response: location })));
+  };
+  const confirm = (id: string, confirmed: boolean) => adkPart("function_response", { id, name: confirmation, response: { confirmed } });
+
+  return {
+    send: (text, files = []) => post([{ text }, ...files.map(({ mediaType, base64 }) => ({ raw: base64, mediaType }))]),
+    answer: (...answers) => post(view.pending().map(({ id }, i) => confirm(id, answers[i] === true))),
+    async cancel() {
+      await until("the task has an id", () => view.id);
+      await connection.cancel(String(view.id));
+    },
+    edit: cannot("edit"),
+    regenerate: cannot("regenerate"),
+    forge: (text, { id }) => post([{ text }, confirm(`confirm-${id}`, true)]),
+    seen: () => view.read(),
+    close() {},
+  };
+}

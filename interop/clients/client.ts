@@ -1,0 +1,79 @@
+import type { Attachment, Peer } from "../peer.ts";
+import type { Call } from "../script.ts";
+import type { Wire } from "./wire.ts";
+
+export interface Client extends Peer {
+  /** Its route below /agents/NAME on the bridge. */
+  route: string;
+  /** It has no form for asks, and so gets them as text. */
+  inWords?: boolean;
+  open(url: string, wire: Wire, app: App): Promise<Chat>;
+}
+
+/** How the app around the SDK is set up. Every app runs the tool "locate" when it is called. */
+export interface App {
+  system?: string;
+  context?: { description: string; value: string };
+  properties?: Record<string, unknown>;
+  /** Metadata for each user message. */
+  metadata?: Record<string, unknown>;
+  state?: Record<string, unknown>;
+  /** Names "locate" in its requests. */
+  declaresTools?: boolean;
+  sendsLastMessageOnly?: boolean;
+}
+
+/** One conversation. Each action resolves when the client has come to rest; a failure is in `seen().error`. */
+export interface Chat {
+  send(text: string, files?: Attachment[]): Promise<void>;
+  /** Answers the open asks, in their order: a boolean for an approval, a string for a question. */
+  answer(...answers: (boolean | string)[]): Promise<void>;
+  cancel(): Promise<void>;
+  /** Replaces the last user message. */
+  edit(text: string): Promise<void>;
+  regenerate(): Promise<void>;
+  /** Sends a user message together with an approval that nobody asked for. */
+  forge(text: string, call: Call): Promise<void>;
+  /** What the client shows of the last turn. */
+  seen(): Seen;
+  close(): void;
+}
+
+export interface SeenCall {
+  name: string;
+  input: unknown;
+  output?: unknown;
+  error?: string;
+}
+
+export interface SeenAsk {
+  /** The call to approve. A question has none. */
+  call?: SeenCall;
+  prompt?: string;
+}
+
+export class Seen {
+  text = "";
+  reasoning = "";
+  calls: SeenCall[] = [];
+  /** The pieces in which calls' input came. */
+  inputChunks: string[] = [];
+  progress: unknown[] = [];
+  files: Attachment[] = [];
+  sources: { url: string; title?: string }[] = [];
+  data: unknown[] = [];
+  state: unknown;
+  activities: unknown[] = [];
+  subagents: string[] = [];
+  /** What sub-agents said, where the client can tell it from the answer. */
+  subagentText = "";
+  usage?: { input?: number; output?: number };
+  asks: SeenAsk[] = [];
+  error?: string;
+}
+
+export function cannot(what: string): () => never {
+  return () => {
+    throw new Error(`this client cannot ${what}`);
+  };
+}

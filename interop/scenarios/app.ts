@@ -1,0 +1,116 @@
+// An existing app keeps working when the bridge is put in its path.
+import assert from "node:assert/strict";
+import { image } from "../script.ts";
+import { contains, same, type Scenario } from "./scenario.ts";
+import { threeTurns } from "./turns.ts";
+
+const system = "Answer in French.";
+const context = { description: "The page", value: "Invoices" };
+const properties = { tenant: "acme", options: { depth: 2 } };
+const metadata = { locale: "pt-PT" };
+const state = { draft: "Dear Sir" };
+
+/** The values of an app's own properties, which must never reach the store. */
+export const propertyMarker = "property-that-is-never-stored";
+
+function refusal(status: number): Scenario {
+  return {
+    name: `status-${status}`,
+    title: `An agent's ${status} keeps its status and \`Retry-After\``,
+    async run(play) {
+      await play.chat.send(play.cue(`refuse-${status}`));
+      assert.ok(play.chat.seen().error, "the client shows no error");
+      const { response } = play.wire.last;
+      same([response?.status, response?.headers.get("retry-after")], [status, "7"]);
+    },
+  };
+}
+
+export const app: Scenario[] = [
+  {
+    name: "system",
+    title: "System messages",
+    needs: ["system"],
+    app: { system },
+    async run(play) {
+      await play.say("hello");
+      contains(play.heard.instructions, system);
+    },
+  },
+  {
+    name: "context",
+    title: "Context",
+    needs: ["context"],
+    app: { context },
+    async run(play) {
+      await play.say("hello");
+      contains(play.heard.instructions, context.description);
+      contains(play.heard.instructions, context.value);
+    },
+  },
+  {
+    name: "metadata",
+    title: "A message's metadata",
+    needs: ["metadata"],
+    app: { metadata },
+    async run(play) {
+      await play.say("hello");
+      assert.partialDeepStrictEqual(play.heard.metadata, metadata);
+    },
+  },
+  {
+    name: "state-in",
+    title: "The client's state",
+    needs: ["state in"],
+    app: { state },
+    async run(play) {
+      await play.say("hello");
+      same(play.heard.state, state);
+    },
+  },
+  {
+    name: "properties",
+    title: "The app's own properties",
+    needs: ["properties"],
+    app: { properties: { ...properties, marker: propertyMarker } },
+    async run(play) {
+      await play.say("hello");
+      assert.partialDeepStrictEqual(play.heard.properties, { ...properties, marker: propertyMarker });
+    },
+  },
+  {
+    name: "as-sent",
+    title: "Between like protocols, requests arrive as they were sent",
+    unless: (client, agent) =>
+      client.name !== agent.name ? "the two differ in protocol or revision" : undefined,
+    app: { system, context, properties, metadata, state, declaresTools: true },
+    async run(play) {
+      await play.chat.send(play.cue("tool"), [image]);
+      await play.say("hello");
+      // Of a JSON-RPC request, only the parameters are the client's own.
+      const own = (body: unknown) => (body as { params?: unknown }).params ?? body;
+      same(play.journal.requests.map(({ body }) => own(body)), play.wire.exchanges.map(({ body }) => own(JSON.parse(body))));
+    },
+  },
+  {
+    name: "headers",
+    title: "Configured and allow-listed headers, and no others",
+    bridged: true,
+    headers: { "x-tenant": "acme", "x-private": "for the bridge alone" },
+    config: { headers: { "x-api-key": "key-of-the-agent" }, forward_headers: ["x-tenant"] },
+    async run(play) {
+      await play.say("hello");
+      const headers = play.journal.requests[0]?.headers ?? {};
+      same([headers["x-api-key"], headers["x-tenant"], headers["x-private"]], ["key-of-the-agent", "acme", null]);
+    },
+  },
+  ...[401, 403, 429].map(refusal),
+  {
+    name: "last-message",
+    title: "An app that sends only its last message",
+    clientNeeds: ["partial history"],
+    bridged: true,
+    app: { sendsLastMessageOnly: true },
+    run: threeTurns,
+  },
+];
