@@ -65,7 +65,7 @@ type Tool struct {
 // A Call asks an agent for one run.
 type Call struct {
 	Request
-	// System joins the thread's system messages.
+	// System joins the system messages of the request.
 	System string
 	// New holds the user's messages that the agent has not seen.
 	New []Message

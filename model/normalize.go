@@ -25,6 +25,8 @@ type Normalizer struct {
 
 	run             RunStart
 	accepted, ended bool
+	owed            bool    // the agent ends its run to get an answer that is there already
+	usage           []Usage // of the endings that were passed over for that reason
 }
 
 type usedID struct {
@@ -112,7 +114,9 @@ func (n *Normalizer) Close(err error) {
 	n.Push(End{Outcome: Failed, Err: AsError(err, AgentFailed)})
 }
 
-// Push takes the next event. Each run begins with a [RunStart].
+// Push takes the next event. Each run begins with a [RunStart]. An [End] is passed
+// over if [Answered] has settled all that it would ask: the agent is then to be
+// called again, within the same run.
 func (n *Normalizer) Push(event ChatEvent) {
 	switch e := event.(type) {
 	case RunStart:
@@ -161,6 +165,7 @@ func (n *Normalizer) content(event ChatEvent) {
 		n.asks = slices.DeleteFunc(n.asks, func(a Ask) bool { return a.Key == e.ID })
 	case Answered:
 		n.settle(e.Answer)
+		n.owed = n.owed || !e.Answer.Ask.Blocking
 		n.emit(e)
 	case StepStart:
 		n.stepStart(e)
@@ -182,6 +187,7 @@ func (n *Normalizer) content(event ChatEvent) {
 
 func (n *Normalizer) startRun(start RunStart) {
 	n.run, n.accepted, n.ended, n.started = start, false, false, nil
+	n.owed, n.usage = false, nil
 	for _, answer := range start.Answers {
 		n.settle(answer)
 	}
@@ -208,6 +214,11 @@ func (n *Normalizer) end(end End) {
 	switch {
 	case whole:
 		n.finishCalls(faulty)
+		if n.owed && len(n.asks) == 0 {
+			n.owed, n.usage = false, append(n.usage, end.Usage...)
+			n.closeScopes(Paused, false)
+			return
+		}
 		end.Outcome, end.Err = Finished, nil
 		if len(n.asks) > 0 {
 			end.Outcome = Paused
@@ -223,7 +234,7 @@ func (n *Normalizer) end(end End) {
 	}
 	n.closeScopes(end.Outcome, faulty)
 
-	end.Asks = n.Asks()
+	end.Asks, end.Usage = n.Asks(), append(n.usage, end.Usage...)
 	n.ended = true
 	n.emit(end)
 }

@@ -22,6 +22,10 @@ func (c *openCall) closed() bool {
 	return c.settled || c.answer != nil && c.answer.Ask.Kind == ClientTool
 }
 
+func (c *openCall) denied() bool {
+	return c.answer != nil && c.answer.Ask.Kind == Approval && c.answer.Verdict != Granted
+}
+
 func (n *Normalizer) addCall(context ToolCallContext) *openCall {
 	call := &openCall{ToolCallContext: context}
 	if n.calls == nil {
@@ -57,7 +61,7 @@ func (n *Normalizer) toolStart(context ToolCallContext) {
 	switch call := n.calls[context.ID]; {
 	case call == nil:
 		n.announce(context)
-	case call.settled:
+	case call.settled && !call.denied():
 		n.repair(ReusedID, "tool call "+context.ID+" has the id of a finished call")
 		n.announce(context)
 	default:
@@ -152,11 +156,11 @@ func (n *Normalizer) running(id string) *openCall {
 	case call == nil:
 		n.repair(MissingStart, "tool call "+id+" had output but no start")
 		call = n.announce(ToolCallContext{ID: id, Executor: ByAgent})
-	case call.settled:
+	case call.settled && !call.denied():
 		n.repair(DuplicateEvent, "tool call "+id+" had output after its result")
 		return nil
 	case call.closed():
-		return nil // an echo of the client's own result
+		return nil // an echo of the client's own result, or of its denial
 	}
 	n.closeLooseTexts()
 	n.completeInput(call, true)
@@ -185,9 +189,7 @@ func (n *Normalizer) toolResult(result ToolResult) {
 
 func (n *Normalizer) closeCall(call *openCall, result ToolResult) {
 	result.ID = call.ID
-	if call.answer != nil && call.answer.Result() != nil {
-		result.Denied = true
-	}
+	result.Denied = result.Denied || call.denied()
 	call.settled = true
 	n.asks = slices.DeleteFunc(n.asks, func(a Ask) bool { return a.Call.ID == call.ID && a.Kind == ClientTool })
 	n.emit(result)
@@ -241,7 +243,7 @@ func (n *Normalizer) reopen(answers []Answer) {
 
 // finishCalls deals with the calls that have no result when a run stops by itself.
 func (n *Normalizer) finishCalls(faulty bool) {
-	paused := len(n.asks) > 0
+	paused := len(n.asks) > 0 || n.owed
 	for _, call := range n.callOrder {
 		if call.closed() {
 			continue
@@ -254,7 +256,7 @@ func (n *Normalizer) finishCalls(faulty bool) {
 		}
 		switch {
 		case slices.ContainsFunc(n.asks, func(a Ask) bool { return a.Call.ID == call.ID }):
-		case call.answer != nil && call.answer.Result() != nil:
+		case call.denied():
 			n.closeCall(call, *call.answer.Result())
 		case call.Executor == ByClient, call.Executor == "" && call.answer == nil && !paused:
 			call.Executor = ByClient
@@ -278,6 +280,10 @@ func (n *Normalizer) abortCalls(outcome Outcome) {
 			call.Executor = ByAgent
 			n.completeInput(call, false)
 		}
-		n.closeCall(call, ToolResult{Error: stoppedBy(outcome)})
+		result := ToolResult{Error: stoppedBy(outcome)}
+		if call.denied() {
+			result = *call.answer.Result()
+		}
+		n.closeCall(call, result)
 	}
 }

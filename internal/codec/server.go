@@ -1,8 +1,138 @@
 package codec
 
-import "net/http"
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"net/http"
+	"strings"
 
-// A Server is what the inbound half of a codec is mounted on.
+	"github.com/rs/zerolog"
+
+	"agentbridge/bridge"
+	"agentbridge/internal/config"
+	"agentbridge/internal/jsonx"
+	"agentbridge/model"
+)
+
+// A Server is what the inbound half of a codec is mounted on. Host, origin and
+// sign-in have been checked by the time that a request reaches a route.
 type Server struct {
-	Mux *http.ServeMux
+	Bridge *bridge.Bridge
+	// Mux takes the routes. Those of one agent begin with /agents/{agent}.
+	Mux    *http.ServeMux
+	Config config.Config
+	Log    zerolog.Logger
+	// Life is done when the bridge has stopped.
+	Life context.Context
+}
+
+// Agent returns the agent that a request's route names, or model.NotFound.
+func (s *Server) Agent(r *http.Request) (bridge.Agent, error) {
+	return s.Bridge.Agent(r.PathValue("agent"))
+}
+
+// Settings returns those of the agent that a request's route names.
+func (s *Server) Settings(r *http.Request) config.Agent {
+	return s.Config.Agents[r.PathValue("agent")]
+}
+
+// Describe returns what an agent says of itself, with the config's word over its own.
+func (s *Server) Describe(ctx context.Context, agent bridge.Agent) (model.Description, error) {
+	description, err := agent.Describe(ctx)
+	description.Name = cmp.Or(description.Name, agent.Name)
+	description.Description = cmp.Or(s.Config.Agents[agent.Name].Description, description.Description)
+	return description, err
+}
+
+type principalKey struct{}
+
+// WithPrincipal says who has signed in.
+func WithPrincipal(ctx context.Context, principal string) context.Context {
+	return context.WithValue(ctx, principalKey{}, principal)
+}
+
+// Principal returns who has signed in. It is empty where nobody does.
+func Principal(ctx context.Context) string {
+	principal, _ := ctx.Value(principalKey{}).(string)
+	return principal
+}
+
+// MayList returns an error if callers may not list threads: on a network with no
+// sign-in, strangers are all one principal, and only unguessable ids keep them apart.
+func (s *Server) MayList() error {
+	if s.Config.NoAuth {
+		return model.Errorf(model.Forbidden, "nothing can be listed under --no-auth, since all callers are one principal")
+	}
+	return nil
+}
+
+// NewRequest begins a request to the agent that r's route names.
+func NewRequest(r *http.Request, protocol string) bridge.Request {
+	return bridge.Request{
+		Principal: Principal(r.Context()), Agent: r.PathValue("agent"), Protocol: protocol,
+		Request: model.Request{Header: r.Header},
+	}
+}
+
+// Key names a thread of the caller with the agent that r's route names.
+func Key(r *http.Request, threadID string) bridge.ThreadKey {
+	return bridge.ThreadKey{Principal: Principal(r.Context()), Agent: r.PathValue("agent"), ID: threadID}
+}
+
+// BaseURL is the bridge's address as this client knows it, with no slash at the end.
+// A proxy's headers are believed, since they change only the reply to whoever sent them.
+func (s *Server) BaseURL(r *http.Request) string {
+	if s.Config.PublicURL != "" {
+		return strings.TrimRight(s.Config.PublicURL, "/")
+	}
+	forwarded := func(parameter, header string) string {
+		first, _, _ := strings.Cut(r.Header.Get("Forwarded"), ",")
+		for pair := range strings.SplitSeq(first, ";") {
+			if name, value, _ := strings.Cut(strings.TrimSpace(pair), "="); name != "" && strings.EqualFold(name, parameter) {
+				return strings.Trim(value, `"`)
+			}
+		}
+		first, _, _ = strings.Cut(r.Header.Get(header), ",")
+		return strings.TrimSpace(first)
+	}
+	scheme := "http"
+	if r.TLS != nil || forwarded("proto", "X-Forwarded-Proto") == "https" {
+		scheme = "https"
+	}
+	return scheme + "://" + cmp.Or(forwarded("host", "X-Forwarded-Host"), r.Host) + strings.TrimRight(forwarded("", "X-Forwarded-Prefix"), "/")
+}
+
+// Body reads a request's JSON body within the limits of size and nesting.
+func (s *Server) Body(w http.ResponseWriter, r *http.Request) ([]byte, error) {
+	limits := s.Config.Limits
+	tooLarge := func() error {
+		return model.Errorf(model.TooLarge, "the request is larger than the limit of %d bytes (limits.request_size)", limits.RequestSize)
+	}
+	if r.ContentLength > int64(limits.RequestSize) {
+		return nil, tooLarge()
+	}
+	buffer := bytes.NewBuffer(make([]byte, 0, max(r.ContentLength, 0)+bytes.MinRead))
+	if _, err := buffer.ReadFrom(http.MaxBytesReader(w, r.Body, int64(limits.RequestSize))); err != nil {
+		if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
+			return nil, tooLarge()
+		}
+		return nil, model.Errorf(model.Invalid, "the request's body broke off: %v", err)
+	}
+	body := bytes.TrimPrefix(buffer.Bytes(), []byte("\uFEFF"))
+	if jsonx.Deeper(body, limits.JSONDepth) {
+		return nil, model.Errorf(model.Invalid, "the request nests deeper than the limit of %d (limits.json_depth)", limits.JSONDepth)
+	}
+	return body, nil
+}
+
+// Refuse answers with an error's status and its sentence as plain text, which is
+// what clients show of a reply that is not a stream.
+func Refuse(w http.ResponseWriter, err error) {
+	failure := model.AsError(err, model.Invalid)
+	if failure.RetryAfter != "" {
+		w.Header().Set("Retry-After", failure.RetryAfter)
+	}
+	http.Error(w, failure.Error(), failure.HTTPStatus())
 }

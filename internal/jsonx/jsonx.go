@@ -130,3 +130,17 @@ func describe(t reflect.Type) string {
 		return "a number"
 	}
 }
+
+// Deeper reports whether data nests past a limit. It says nothing of other faults.
+func Deeper(data []byte, limit int) bool {
+	if limit <= 0 || bytes.Count(data, []byte("{"))+bytes.Count(data, []byte("[")) <= limit {
+		return false
+	}
+	decoder := jsontext.NewDecoder(bytes.NewBuffer(data[:len(data):len(data)]), lenient)
+	for decoder.StackDepth() <= limit {
+		if _, err := decoder.ReadToken(); err != nil {
+			return false
+		}
+	}
+	return true
+}

@@ -1,0 +1,224 @@
+// Package bridge is the routing core: agents by name, their threads, the turns
+// of each thread, and the log of each turn. It knows no protocol.
+//
+// A client's codec calls [Bridge.Start] with what the client sent, and follows
+// the [Run] that it gets. The bridge decides whether that was a new message, an
+// answer, an edit or a retry; calls the agent; and stores every message, ask,
+// answer and ending before any client hears of it.
+//
+// Every error that the package returns is a *model.Error.
+package bridge
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"agentbridge/internal/store"
+	"agentbridge/model"
+)
+
+// Options configure a bridge. The zero value keeps threads in memory, logs
+// nothing and has no limits.
+type Options struct {
+	Agents []Agent
+	// Store is closed with the bridge.
+	Store store.Store
+	Log   zerolog.Logger
+	// Retention is how long a thread is kept after its last use.
+	Retention time.Duration
+	Limits    Limits
+}
+
+// Limits bound the work of a bridge. Zero means no bound.
+type Limits struct {
+	// Runs counts running and queued runs. RunsPerPrincipal applies to named principals.
+	Runs, RunsPerPrincipal int
+	// Queue counts the messages that wait in one thread.
+	Queue int
+	// RunSize is the number of bytes that an agent may send in one run.
+	RunSize int
+	// FirstByte and Silence are how long an agent may be quiet before and after its first event.
+	FirstByte, Silence time.Duration
+	// AskLife is how long an ask stays open.
+	AskLife time.Duration
+}
+
+// Agent is an agent with its name and its treatment.
+type Agent struct {
+	model.Agent
+	Name string
+	// Protocol is what the agent speaks, if anything.
+	Protocol string
+	// Outlive lets a run go on when its client leaves; see [Request.Tied].
+	Outlive bool
+	// ClientTools stand in for those of a client that names none.
+	ClientTools []model.Tool
+	// Policy may decide an approval in the user's place. An empty verdict asks the user.
+	Policy func(model.ToolCallContext) model.Verdict
+}
+
+// ThreadKey names a thread. Principal is empty where nobody signs in.
+type ThreadKey struct{ Principal, Agent, ID string }
+
+// A Bridge is safe for concurrent use.
+type Bridge struct {
+	store     store.Store
+	log       zerolog.Logger
+	limits    Limits
+	retention time.Duration
+
+	stop    context.CancelFunc
+	life    context.Context
+	workers sync.WaitGroup
+
+	mu       sync.Mutex
+	agents   map[string]*Agent
+	threads  map[ThreadKey]*thread // those in use
+	runs     int
+	runsOf   map[string]int
+	draining bool
+	reports  map[string]map[model.ReportCode]int64 // by agent
+	replies  map[string]chan letter                // awaited from other processes, by letter id
+	parked   map[string]*Request                   // that wait in another process's queue; see home
+}
+
+// New starts a bridge, which takes up what an earlier one left unfinished.
+func New(options Options) (*Bridge, error) {
+	b := &Bridge{
+		store: options.Store, log: options.Log, limits: options.Limits, retention: options.Retention,
+		threads: map[ThreadKey]*thread{}, runsOf: map[string]int{},
+		reports: map[string]map[model.ReportCode]int64{},
+		replies: map[string]chan letter{}, parked: map[string]*Request{},
+		agents: map[string]*Agent{},
+	}
+	for _, agent := range options.Agents {
+		b.agents[agent.Name] = &agent
+	}
+	if b.store == nil {
+		var err error
+		if b.store, err = store.Memory(); err != nil {
+			return nil, storeFailed(err)
+		}
+	}
+	b.life, b.stop = context.WithCancel(context.Background())
+	b.workers.Go(b.maintain)
+	b.workers.Go(b.readLetters)
+	return b, nil
+}
+
+// Agents returns the agents in order of name.
+func (b *Bridge) Agents() []Agent {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	var agents []Agent
+	for _, agent := range b.agents {
+		agents = append(agents, *agent)
+	}
+	slices.SortFunc(agents, func(a, b Agent) int { return cmp.Compare(a.Name, b.Name) })
+	return agents
+}
+
+// Agent returns the agent with this name.
+func (b *Bridge) Agent(name string) (Agent, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if agent := b.agents[name]; agent != nil {
+		return *agent, nil
+	}
+	return Agent{}, model.Errorf(model.NotFound, "there is no agent named %q", name)
+}
+
+// Reports counts an agent's repairs and losses since the bridge started.
+func (b *Bridge) Reports(agent string) map[model.ReportCode]int64 {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return maps.Clone(b.reports[agent])
+}
+
+// Check returns an error while the bridge cannot take new runs.
+func (b *Bridge) Check(ctx context.Context) error {
+	if b.isDraining() {
+		return errDraining()
+	}
+	if err := b.store.Check(ctx); err != nil {
+		return storeFailed(err)
+	}
+	return nil
+}
+
+// reporter counts every report of one run, and logs the first of each code.
+type reporter struct {
+	bridge     *Bridge
+	agent, run string
+	logged     []model.ReportCode // guarded by bridge.mu
+}
+
+func (r *reporter) report(report model.Report) {
+	b := r.bridge
+	b.mu.Lock()
+	if b.reports[r.agent] == nil {
+		b.reports[r.agent] = map[model.ReportCode]int64{}
+	}
+	b.reports[r.agent][report.Code]++
+	level := zerolog.DebugLevel
+	if !slices.Contains(r.logged, report.Code) {
+		level, r.logged = zerolog.WarnLevel, append(r.logged, report.Code)
+	}
+	b.mu.Unlock()
+	b.log.WithLevel(level).Str("agent", r.agent).Str("run", r.run).
+		Str("code", string(report.Code)).Str("detail", report.Detail).Msg(string(report.Kind))
+}
+
+// reserveRun counts one more run, if the limits leave room or do not apply.
+func (b *Bridge) reserveRun(principal string, limited bool) error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	switch {
+	case !limited:
+	case b.draining:
+		return errDraining()
+	case reached(b.runs, b.limits.Runs):
+		return busy(model.Overloaded, "the bridge is at its limit of %d runs", b.limits.Runs)
+	case principal != "" && reached(b.runsOf[principal], b.limits.RunsPerPrincipal):
+		return busy(model.RateLimited, "you are at your limit of %d runs", b.limits.RunsPerPrincipal)
+	}
+	b.runs++
+	b.runsOf[principal]++
+	return nil
+}
+
+func (b *Bridge) releaseRun(principal string) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.runs--
+	if b.runsOf[principal]--; b.runsOf[principal] == 0 {
+		delete(b.runsOf, principal)
+	}
+}
+
+func (b *Bridge) isDraining() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.draining
+}
+
+func reached(count, limit int) bool { return limit > 0 && count >= limit }
+
+// busy is a refusal that is worth trying again soon.
+func busy(kind model.ErrorKind, format string, args ...any) *model.Error {
+	err := model.Errorf(kind, format, args...)
+	err.Phase, err.RetryAfter = model.PhaseAdmit, "1"
+	return err
+}
+
+func errDraining() *model.Error { return busy(model.Overloaded, "the bridge is shutting down") }
+
+func storeFailed(err error) *model.Error {
+	return &model.Error{Kind: model.StoreFailed, Detail: "the conversation store failed: " + err.Error(), RetryAfter: "5"}
+}

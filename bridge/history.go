@@ -1,0 +1,127 @@
+package bridge
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/google/uuid"
+
+	"agentbridge/model"
+)
+
+// history returns the loader behind model.Call.History. It works from a snapshot,
+// so it needs no lock, and an agent that keeps its own history never pays for it.
+func (c *call) history() func() ([]model.Message, error) {
+	t, req := c.thread, c.request
+	ref, current := t.ref, slices.Clip(c.turn.events)
+	heads := make([]turnHead, c.turn.seq+1)
+	for i := range heads {
+		heads[i] = t.turns[i].head
+	}
+	system, replies := systemMessages(req.Messages), req.replies
+	return func() ([]model.Message, error) {
+		logs, err := t.bridge.readLogs(c.ctx, ref, len(heads)-1)
+		if err != nil {
+			return nil, err
+		}
+		var storedSystem, messages []model.Message
+		for i, log := range append(logs, current) {
+			if heads[i].Dropped {
+				continue
+			}
+			turn := model.Transcript(log)
+			if found := systemMessages(turn); len(found) > 0 {
+				storedSystem, turn = found, slices.DeleteFunc(turn, isSystem)
+			}
+			// Only the stored turn has the questions and answers as the agent knows them.
+			if len(heads[i].Asks) == 0 {
+				turn = withClientReplies(turn, replies)
+			}
+			messages = append(messages, turn...)
+		}
+		if len(system) == 0 {
+			return slices.Concat(storedSystem, messages), nil
+		}
+		return slices.Concat(admitted(system), messages), nil
+	}
+}
+
+// withClientReplies puts in the replies that the client has rewritten. Where both
+// say the same, the stored one is better: it has the agent's own ids and extras.
+func withClientReplies(stored []model.Message, replies map[string][]model.Message) (merged []model.Message) {
+	for len(stored) > 0 {
+		first, rest := stored[0], stored[1:]
+		merged = append(merged, first)
+		n := slices.IndexFunc(rest, func(m model.Message) bool { return m.Role == model.User })
+		if n < 0 {
+			n = len(rest)
+		}
+		if theirs := replies[first.ID]; theirs != nil && rewritten(rest[:n], theirs) {
+			merged = append(merged, admitted(theirs)...)
+		} else {
+			merged = append(merged, rest[:n]...)
+		}
+		stored = rest[n:]
+	}
+	return merged
+}
+
+func rewritten(ours, theirs []model.Message) bool {
+	ourText, ourCalls := gist(ours)
+	theirText, theirCalls := gist(theirs)
+	return ourText != theirText || slices.ContainsFunc(theirCalls, func(id string) bool { return !slices.Contains(ourCalls, id) })
+}
+
+func gist(messages []model.Message) (text string, calls []string) {
+	var b strings.Builder
+	for _, message := range messages {
+		b.WriteString(message.Text())
+		for _, part := range message.Parts {
+			if use, ok := part.(model.ToolUse); ok {
+				calls = append(calls, use.Call.ID)
+			}
+		}
+	}
+	return b.String(), calls
+}
+
+// admitted returns a client's messages as the bridge will stand for them: each
+// with an id, with no approval in them, and with no call left open.
+func admitted(messages []model.Message) []model.Message {
+	messages = slices.Clone(messages)
+	for i := range messages {
+		message := &messages[i]
+		if message.ID == "" {
+			message.ID = uuid.NewString()
+		}
+		message.Parts = slices.Clone(message.Parts)
+		for j, part := range message.Parts {
+			use, ok := part.(model.ToolUse)
+			if !ok {
+				continue
+			}
+			if use.Result == nil {
+				use.Result = &model.ToolResult{ID: use.Call.ID, Error: "This call was not run."}
+			}
+			use.Ask, use.Answer = nil, nil
+			message.Parts[j] = use
+		}
+	}
+	return messages
+}
+
+func isSystem(message model.Message) bool { return message.Role == model.System }
+
+func systemMessages(messages []model.Message) (system []model.Message) {
+	for _, message := range messages {
+		if isSystem(message) {
+			system = append(system, message)
+		}
+	}
+	return system
+}
+
+// spoken reports whether the turn had an ask that was answered in words.
+func (u *turn) spoken() bool {
+	return !u.head.Dropped && slices.ContainsFunc(u.head.Marks, func(m mark) bool { return m.Spoken })
+}

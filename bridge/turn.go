@@ -1,0 +1,307 @@
+package bridge
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"agentbridge/internal/store"
+	"agentbridge/model"
+)
+
+// Status is where a turn stands.
+type Status string
+
+// A turn that is not queued or running has the status of its last run's ending.
+const (
+	Queued    Status = "queued"
+	Running   Status = "running"
+	Paused    Status = "paused"
+	Awaiting  Status = "awaiting" // finished, and expects a message; see [model.End]
+	Finished  Status = "finished"
+	Failed    Status = "failed"
+	Cancelled Status = "cancelled"
+)
+
+// A turn is one user message and the runs that answer it. Its thread's lock guards it.
+type turn struct {
+	thread  *thread
+	seq     int
+	id      string
+	status  Status
+	updated time.Time
+	head    turnHead
+
+	// These are set by open.
+	events     []model.ChatEvent // the log, with what is not yet published
+	log        *log
+	normalizer *model.Normalizer
+
+	saved       int // events
+	headChanged bool
+
+	// These concern the run in progress.
+	request  *Request // while it is queued
+	reporter *reporter
+	began    time.Time
+	size     int
+	counted  bool       // against the limits
+	tied     bool       // see Request.Tied
+	clients  int        // that are connected to it
+	inherit  model.JSON // state that was not known when it was queued
+}
+
+// turnHead is stored; see record.go. It holds what it takes to place a request
+// without reading any log.
+type turnHead struct {
+	// Client is the protocol that the last run was asked for in.
+	Client string
+	Marks  []mark
+	Runs   []runHead
+	// Calls and Asks are the ids in use, but for client tools, which are calls.
+	Calls, Asks []string
+	HasState    bool
+	// Dropped turns were rewound or withdrawn, and are no part of the conversation.
+	Dropped bool
+	// Home is set while it is queued.
+	Home home
+	// Expires is set while there are open asks.
+	Expires time.Time
+}
+
+type runHead struct {
+	ID string
+	// Answers are the ids of the asks that it settled.
+	Answers     []string
+	Undelivered bool
+}
+
+// newTurn adds a turn whose id holds the thread's ref, so that it can be found
+// with no index, and a random part, so that it cannot be guessed.
+func (t *thread) newTurn() *turn {
+	id := strconv.FormatInt(t.ref, 36) + "-" + strings.ToLower(rand.Text())
+	u := &turn{thread: t, seq: len(t.turns), id: id, log: new(log)}
+	u.normalizer = model.NewNormalizer(u.record, u.taken)
+	t.turns = append(t.turns, u)
+	return u
+}
+
+func refOf(turnID string) int64 {
+	prefix, _, _ := strings.Cut(turnID, "-")
+	ref, _ := strconv.ParseInt(prefix, 36, 64) // no thread has ref 0
+	return ref
+}
+
+// open loads the turn's log, if that has not been done.
+func (u *turn) open(ctx context.Context) error {
+	if u.log != nil {
+		return nil
+	}
+	events, after, err := u.thread.bridge.readLog(ctx, u.thread.ref, u.seq, 0)
+	if err != nil {
+		return err
+	}
+	u.events, u.saved, u.log = events, len(events), &log{events: slices.Clip(events), stored: after}
+	u.normalizer = model.NewNormalizer(u.record, u.taken)
+	u.normalizer.Restore(events)
+	u.reporter = &reporter{bridge: u.thread.bridge, agent: u.thread.key.Agent, run: u.lastRun().ID}
+	return nil
+}
+
+func (u *turn) active() bool { return u.status == Queued || u.status == Running }
+
+func (u *turn) asking() bool { return !u.head.Expires.IsZero() }
+
+func (u *turn) lastRun() *runHead { return &u.head.Runs[len(u.head.Runs)-1] }
+
+// taken reports whether another turn has used an id. The asks of dropped turns
+// count too, so that an old answer never fits a new ask.
+func (u *turn) taken(id string) bool {
+	return slices.ContainsFunc(u.thread.turns, func(other *turn) bool {
+		return other != u && (slices.Contains(other.head.Asks, id) || !other.head.Dropped && slices.Contains(other.head.Calls, id))
+	})
+}
+
+// record takes the normalizer's output into the log.
+func (u *turn) record(event model.ChatEvent) {
+	t := u.thread
+	switch e := event.(type) {
+	case model.TextDelta:
+	case model.Report:
+		u.reporter.report(e)
+		return
+	case model.Checkpoint:
+		t.head.Checkpoint = e.Value
+		u.touch()
+		return
+	case model.RunStart:
+		u.started(e)
+	case model.Accepted:
+		if state := u.inherit; state != nil {
+			u.inherit = nil
+			defer u.record(model.StateSnapshot{Value: state})
+		}
+	case model.ToolStart:
+		u.head.Calls, u.headChanged = append(u.head.Calls, e.Call.ID), true
+	case model.StateSnapshot, model.StateDelta:
+		u.head.HasState = true
+	case model.End:
+		event = u.ended(e)
+	}
+	u.events = append(u.events, event)
+	u.size += weight(event)
+	u.touch()
+}
+
+// weight is roughly what an event of the agent's costs in memory.
+func weight(event model.ChatEvent) int {
+	const overhead = 64
+	switch e := event.(type) {
+	case model.TextDelta:
+		return overhead + len(e.Text) + extraWeight(e.Extra)
+	case model.TextStart:
+		return overhead + len(e.ID) + extraWeight(e.Extra)
+	case model.TextEnd:
+		return overhead + extraWeight(e.Extra)
+	case model.ToolInputDelta:
+		return overhead + len(e.Text)
+	case model.File:
+		return overhead + len(e.Base64) + len(e.URL) + extraWeight(e.Extra)
+	case model.RunStart, model.Accepted, model.End, nil: // once in a run
+		return 0
+	default:
+		return overhead + len(encode(event))
+	}
+}
+
+func extraWeight(extra *model.Extra) int {
+	if extra == nil {
+		return 0
+	}
+	return len(extra.Value)
+}
+
+func (u *turn) touch() {
+	if t := u.thread; !slices.Contains(t.changed, u) {
+		t.changed = append(t.changed, u)
+	}
+}
+
+func (u *turn) setStatus(status Status) {
+	u.status, u.headChanged = status, true
+	u.touch()
+}
+
+func (u *turn) started(start model.RunStart) {
+	run := runHead{ID: start.RunID}
+	for _, answer := range start.Answers {
+		run.Answers = append(run.Answers, answer.Ask.ID)
+	}
+	for _, message := range slices.Concat(start.Adopted, start.Input) {
+		if message.Role == model.User {
+			u.head.Marks = append(u.head.Marks, mark{ID: message.ID, Hash: hash(message), Run: len(u.head.Runs), Spoken: start.Spoken})
+		}
+	}
+	u.head.Runs, u.head.Expires = append(u.head.Runs, run), time.Time{}
+	u.head.HasState = u.head.HasState || start.State != nil
+	u.reporter = &reporter{bridge: u.thread.bridge, agent: u.thread.key.Agent, run: start.RunID}
+	u.began, u.size, u.clients = time.Now(), 0, 0
+	u.setStatus(Running)
+}
+
+func (u *turn) ended(end model.End) model.End {
+	t := u.thread
+	status := Status(end.Outcome)
+	if end.Outcome == model.Finished && end.Awaiting {
+		status = Awaiting
+	}
+	if end.Err != nil {
+		end.Err = model.AsError(end.Err, model.Internal)
+		end.Err.Agent, end.Err.ID = t.key.Agent, newErrorID()
+		end.Err.Op, end.Err.Phase = cmp.Or(end.Err.Op, "run"), cmp.Or(end.Err.Phase, model.PhaseStream)
+	}
+	if run := len(u.head.Runs) - 1; end.Err.Undelivered() {
+		u.lastRun().Undelivered = true
+		if run > 0 { // the same words must be able to answer again
+			u.head.Marks = slices.DeleteFunc(u.head.Marks, func(m mark) bool { return m.Run == run })
+		}
+	}
+	for _, ask := range end.Asks {
+		status = Paused
+		if ask.Kind != model.ClientTool && !slices.Contains(u.head.Asks, ask.ID) {
+			u.head.Asks = append(u.head.Asks, ask.ID)
+		}
+		if u.head.Expires.IsZero() {
+			u.head.Expires = time.Now().Add(cmp.Or(t.bridge.limits.AskLife, forever))
+		}
+		if !ask.Expires.IsZero() && ask.Expires.Before(u.head.Expires) {
+			u.head.Expires = ask.Expires
+		}
+	}
+	u.setStatus(status)
+	u.uncount()
+	u.logRun(end)
+	return end
+}
+
+const forever = 100 * 365 * 24 * time.Hour
+
+// logRun writes the one line that a run gets, once its ending is stored.
+func (u *turn) logRun(end model.End) {
+	t := u.thread
+	run, client, began := u.lastRun().ID, u.head.Client, u.began
+	t.onCommit = append(t.onCommit, func() {
+		line := t.bridge.log.Info()
+		if end.Err != nil {
+			line = t.bridge.log.Warn().Str("error", string(end.Err.Kind)).Str("error_id", end.Err.ID).Str("detail", end.Err.Detail)
+		}
+		if t.key.Principal != "" {
+			line = line.Str("principal", t.key.Principal)
+		}
+		if !began.IsZero() {
+			line = line.Int64("ms", time.Since(began).Milliseconds())
+		}
+		line.Str("agent", t.key.Agent).Str("client", client).Str("thread", t.key.ID).Str("run", run).
+			Str("outcome", string(end.Outcome)).Msg("run")
+	})
+}
+
+// count makes the turn's next run count against the limits.
+func (u *turn) count(limited bool) error {
+	if u.counted {
+		return nil
+	}
+	err := u.thread.bridge.reserveRun(u.thread.key.Principal, limited)
+	u.counted = err == nil
+	return err
+}
+
+func (u *turn) uncount() {
+	if u.counted {
+		u.counted = false
+		u.thread.bridge.releaseRun(u.thread.key.Principal)
+	}
+}
+
+func (u *turn) publish() {
+	if u.log != nil {
+		u.log.publish(u.events)
+	}
+}
+
+func (u *turn) addTo(change *store.Change, now time.Time) {
+	if u.headChanged {
+		u.updated, u.headChanged = now, false
+		change.Turns = append(change.Turns, store.Turn{Seq: u.seq, ID: u.id, Status: string(u.status), Updated: now, Head: encode(&u.head)})
+	}
+	if u.saved < len(u.events) {
+		change.Records = append(change.Records, store.Record{Turn: u.seq, Data: encodeEvents(u.events[u.saved:])})
+		u.saved = len(u.events)
+	}
+}
+
+func newErrorID() string { return strings.ToLower(rand.Text()[:8]) }

@@ -1,0 +1,110 @@
+// Package nowait lets a goroutine write an HTTP response that another one serves,
+// with no risk of blocking on a slow client. The goroutine that reads an agent can
+// then pass each token on itself, instead of waking the handler for it.
+package nowait
+
+import (
+	"context"
+	"crypto/tls"
+	"net"
+	"net/http"
+	"sync"
+	"syscall"
+)
+
+// Listen wraps the TCP connections of l. The server must also use [ConnContext].
+func Listen(l net.Listener) net.Listener { return listener{l} }
+
+type listener struct{ net.Listener }
+
+func (l listener) Accept() (net.Conn, error) {
+	conn, err := l.Listener.Accept()
+	tcp, ok := conn.(*net.TCPConn)
+	if !ok || !supported {
+		return conn, err
+	}
+	c := &Conn{Conn: conn, tcp: tcp}
+	c.attempt = c.writeOnce
+	c.raw, err = tcp.SyscallConn()
+	return c, err
+}
+
+type connKey struct{}
+
+// ConnContext is for the field of http.Server.
+func ConnContext(ctx context.Context, conn net.Conn) context.Context {
+	if secure, ok := conn.(*tls.Conn); ok {
+		conn = secure.NetConn()
+	}
+	return context.WithValue(ctx, connKey{}, conn)
+}
+
+// Of returns the connection that r has to itself, or nil.
+func Of(r *http.Request) *Conn {
+	if r.ProtoMajor != 1 {
+		return nil
+	}
+	conn, _ := r.Context().Value(connKey{}).(*Conn)
+	return conn
+}
+
+// Conn is a connection whose writes can be kept from blocking.
+type Conn struct {
+	net.Conn
+	tcp *net.TCPConn
+	raw syscall.RawConn
+
+	mu      sync.Mutex
+	eager   bool
+	backlog []byte
+	// These pass through attempt, which is made once so that a write allocates nothing.
+	attempt func(fd uintptr) bool
+	pending []byte
+}
+
+// Begin makes writes return at once: what the socket cannot take is kept.
+func (c *Conn) Begin() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.eager = true
+}
+
+// End makes writes block again, and reports whether everything has been sent.
+// If not, call Drain.
+func (c *Conn) End() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.eager = false
+	return len(c.backlog) == 0
+}
+
+// Drain blocks until what was kept has been sent.
+func (c *Conn) Drain() error {
+	_, err := c.Write(nil)
+	return err
+}
+
+func (c *Conn) Write(p []byte) (int, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.eager {
+		if c.pending = p; len(c.backlog) == 0 {
+			_ = c.raw.Write(c.attempt) // Drain meets the same error
+		}
+		c.backlog, c.pending = append(c.backlog, c.pending...), nil
+		return len(p), nil
+	}
+	if backlog := c.backlog; len(backlog) > 0 {
+		c.backlog = nil
+		if _, err := c.Conn.Write(backlog); err != nil {
+			return 0, err
+		}
+	}
+	if len(p) == 0 {
+		return 0, nil
+	}
+	return c.Conn.Write(p)
+}
+
+// CloseWrite lets the server send an early refusal without the client losing it to a reset.
+func (c *Conn) CloseWrite() error { return c.tcp.CloseWrite() }

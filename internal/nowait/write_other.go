@@ -1,0 +1,7 @@
+//go:build !unix
+
+package nowait
+
+const supported = false
+
+func (c *Conn) writeOnce(uintptr) bool { return true }

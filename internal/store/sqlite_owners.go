@@ -1,0 +1,148 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/gofrs/flock"
+)
+
+// A process's lease on the embedded store is a lock on a file of its own. The
+// system drops it the moment that the process dies, so a restart need not wait,
+// and neither a sleeping laptop nor a full disk can make it lapse.
+const ownersDir = "owners"
+
+// How often the letters are looked for, and how long one may lie uncollected.
+const (
+	letterPoll = 50 * time.Millisecond
+	letterLife = time.Minute
+)
+
+func (s *sqlite) Self() string { return s.self }
+
+func (s *sqlite) leasePath(owner string) string {
+	return filepath.Join(s.dir, ownersDir, filepath.Base(owner))
+}
+
+func (s *sqlite) takeLease() error {
+	if s.dir == "" {
+		return nil
+	}
+	if err := os.MkdirAll(filepath.Join(s.dir, ownersDir), 0o700); err != nil {
+		return err
+	}
+	s.lease = flock.New(s.leasePath(s.self))
+	return s.lease.Lock()
+}
+
+func (s *sqlite) dropLease() error {
+	if s.lease == nil {
+		return nil
+	}
+	err := s.lease.Close()
+	_ = os.Remove(s.lease.Path()) // forgetTheDead removes it otherwise
+	return err
+}
+
+func (s *sqlite) Alive(_ context.Context, owner string) (bool, error) {
+	if owner == s.self || s.dir == "" {
+		return owner == s.self, nil
+	}
+	probe := flock.New(s.leasePath(owner), flock.SetFlag(os.O_RDONLY))
+	free, err := probe.TryRLock()
+	if errors.Is(err, os.ErrNotExist) {
+		return false, nil
+	}
+	return !free, errors.Join(err, probe.Close())
+}
+
+func (s *sqlite) Owned(context.Context) (map[string][]Key, error) {
+	var threads []Thread
+	err := s.do(false, func() (err error) {
+		threads, err = collect(s, func(t *Thread) []any { return append(keyFields(&t.Key), &t.Owner) },
+			"SELECT principal, agent, id, owner FROM threads WHERE owner <> ''")
+		return err
+	})
+	owned := map[string][]Key{}
+	for _, thread := range threads {
+		owned[thread.Owner] = append(owned[thread.Owner], thread.Key)
+	}
+	return owned, err
+}
+
+func (s *sqlite) Send(_ context.Context, owner string, letter []byte) error {
+	return s.do(true, func() error {
+		_, err := s.exec("INSERT INTO letters (owner, sent, body) VALUES (?, ?, ?)", owner, time.Now().UnixMicro(), letter)
+		return err
+	})
+}
+
+func (s *sqlite) Receive(ctx context.Context) ([][]byte, error) {
+	poll := time.NewTicker(letterPoll)
+	defer poll.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		case <-poll.C:
+		}
+		var waiting []int64
+		err := s.do(false, func() (err error) {
+			waiting, err = collect(s, column[int64], "SELECT n FROM letters WHERE owner = ? LIMIT 1", s.self)
+			return err
+		})
+		if err != nil {
+			return nil, err
+		}
+		if len(waiting) > 0 {
+			return s.takeLetters()
+		}
+	}
+}
+
+func (s *sqlite) takeLetters() (bodies [][]byte, err error) {
+	type letter struct {
+		n    int64
+		body []byte
+	}
+	var letters []letter
+	err = s.do(true, func() (err error) {
+		letters, err = collect(s, func(l *letter) []any { return []any{&l.n, &l.body} },
+			"DELETE FROM letters WHERE owner = ? RETURNING n, body", s.self)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	slices.SortFunc(letters, func(a, b letter) int { return cmp.Compare(a.n, b.n) })
+	for _, l := range letters {
+		bodies = append(bodies, l.body)
+	}
+	return bodies, nil
+}
+
+// forgetTheDead removes the leases and letters of processes that are gone.
+func (s *sqlite) forgetTheDead(ctx context.Context) error {
+	old := time.Now().Add(-letterLife)
+	if s.dir != "" {
+		leases, _ := os.ReadDir(filepath.Join(s.dir, ownersDir)) // tidying can wait
+		for _, lease := range leases {
+			// A young file may be one that its process is about to lock.
+			if info, err := lease.Info(); err != nil || info.ModTime().After(old) {
+				continue
+			}
+			if alive, err := s.Alive(ctx, lease.Name()); err == nil && !alive {
+				_ = os.Remove(s.leasePath(lease.Name()))
+			}
+		}
+	}
+	return s.do(true, func() error {
+		_, err := s.exec("DELETE FROM letters WHERE sent < ?", old.UnixMicro())
+		return err
+	})
+}

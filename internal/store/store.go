@@ -1,0 +1,103 @@
+// Package store keeps threads. It knows their keys, owners and order; what they
+// say is opaque bytes that belong to package bridge.
+package store
+
+import (
+	"context"
+	"errors"
+	"time"
+)
+
+// ErrConflict means that the thread was changed by someone else since it was read.
+var ErrConflict = errors.New("the thread was changed by another process")
+
+// Store is shared by every process that opens the same data. It is safe for
+// concurrent use, and applies one caller's operations on a thread in the order of the calls.
+type Store interface {
+	// Thread returns a thread with its turns. One that does not exist has Epoch 0.
+	Thread(ctx context.Context, key Key) (Thread, error)
+	// KeyOf returns the key of the thread with this Ref, or the zero Key.
+	KeyOf(ctx context.Context, ref int64) (Key, error)
+	// Records returns the records of turns first to last that were written after
+	// an epoch, by turn and then by epoch.
+	Records(ctx context.Context, ref int64, first, last int, after int64) ([]Record, error)
+	// Threads lists threads without their turns, the most recently changed first.
+	Threads(ctx context.Context, query Query) ([]Thread, error)
+	// Turns lists turns, the most recently changed first, and counts all that match.
+	Turns(ctx context.Context, query Query) (page []Turn, total int, err error)
+
+	// Write applies a change whole or not at all, then calls done, which must not
+	// block. The change is made only if the thread still has the change's Epoch;
+	// otherwise the error is ErrConflict.
+	Write(change Change, done func(error))
+	// Delete removes a thread that still has this epoch.
+	Delete(ctx context.Context, ref, epoch int64) error
+	// Expire removes threads that have no owner and were last changed before a time.
+	Expire(ctx context.Context, before time.Time) (removed int, err error)
+
+	// Self names this process as an owner.
+	Self() string
+	// Alive reports whether an owner still holds its lease.
+	Alive(ctx context.Context, owner string) (bool, error)
+	// Owned returns the keys of the threads that have an owner, by owner.
+	Owned(ctx context.Context) (map[string][]Key, error)
+	// Send leaves a letter for another process. It is delivered at most once.
+	Send(ctx context.Context, owner string, letter []byte) error
+	// Receive waits for the next letters to this process.
+	Receive(ctx context.Context) ([][]byte, error)
+
+	// Check returns an error while the store cannot be written.
+	Check(ctx context.Context) error
+	// Close finishes the writes in progress and gives up the lease.
+	Close() error
+}
+
+// Key names a thread.
+type Key struct{ Principal, Agent, ID string }
+
+// Thread is the stored state of a conversation.
+type Thread struct {
+	Key
+	// Ref is a number for the thread, chosen by its first writer.
+	Ref int64
+	// Epoch counts the writes. Whoever writes fences off every earlier reader.
+	Epoch int64
+	// Owner is the process that is at work on the thread, if any.
+	Owner   string
+	Updated time.Time
+	Head    []byte
+	Turns   []Turn
+}
+
+// Turn is the stored summary of a turn.
+type Turn struct {
+	// Seq is its place in the thread, from 0.
+	Seq        int
+	ID, Status string
+	Updated    time.Time
+	Head       []byte
+}
+
+// Record is a stretch of a turn's log.
+type Record struct {
+	Turn int
+	// Epoch is that of the write that added it, and is set by the store.
+	Epoch int64
+	Data  []byte
+}
+
+// Change is one write: the thread as it is to be, with the Epoch that it has now
+// and only the Turns that are new or changed, and at most one record for each turn.
+type Change struct {
+	Thread
+	Records []Record
+}
+
+// Query selects among one principal's threads or turns. Empty fields match everything.
+type Query struct {
+	Principal, Agent, ThreadID string
+	// Statuses and Since apply to turns.
+	Statuses      []string
+	Since         time.Time
+	Offset, Limit int
+}
