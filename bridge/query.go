@@ -146,7 +146,12 @@ func (b *Bridge) Cancel(ctx context.Context, key ThreadKey, turnID string) error
 	return b.atOwner(ctx, letter{Op: opCancel, Key: key, TurnID: turnID})
 }
 
-func (t *thread) cancelTurn(ctx context.Context, turnID string) error {
+// Withdraw cancels a turn only if it is still queued, and is model.Conflict otherwise.
+func (b *Bridge) Withdraw(ctx context.Context, key ThreadKey, turnID string) error {
+	return b.atOwner(ctx, letter{Op: opWithdraw, Key: key, TurnID: turnID})
+}
+
+func (t *thread) cancelTurn(ctx context.Context, turnID string, onlyQueued bool) error {
 	u := t.current()
 	if turnID != "" {
 		u = t.turn(turnID)
@@ -154,6 +159,8 @@ func (t *thread) cancelTurn(ctx context.Context, turnID string) error {
 	switch {
 	case u == nil:
 		return notFound(cmp.Or(turnID, t.key.ID))
+	case onlyQueued && u.status != Queued:
+		return model.Errorf(model.Conflict, "%q is no longer queued", u.id)
 	case !u.active() && (u != t.current() || u.status != Paused && u.status != Awaiting):
 		return model.Errorf(model.Conflict, "%q is over already", u.id)
 	}

@@ -19,12 +19,13 @@ import (
 // hands the thread over when the turn's time has come.
 
 const (
-	opStart  = "start"
-	opCancel = "cancel"
-	opDelete = "delete"
-	opWatch  = "watch" // someone follows the thread from the store
-	opWake   = "wake"  // the thread has been handed over
-	opReply  = "reply"
+	opStart    = "start"
+	opCancel   = "cancel"
+	opWithdraw = "withdraw"
+	opDelete   = "delete"
+	opWatch    = "watch" // someone follows the thread from the store
+	opWake     = "wake"  // the thread has been handed over
+	opReply    = "reply"
 )
 
 const (
@@ -67,8 +68,8 @@ func (b *Bridge) carryOut(ctx context.Context, l letter) (reply letter, err erro
 			return err
 		}
 		switch l.Op {
-		case opCancel:
-			return t.cancelTurn(ctx, l.TurnID)
+		case opCancel, opWithdraw:
+			return t.cancelTurn(ctx, l.TurnID, l.Op == opWithdraw)
 		case opDelete:
 			return t.remove(ctx)
 		case opWatch:

@@ -85,7 +85,7 @@ func Key(r *http.Request, threadID string) bridge.ThreadKey {
 // A proxy's headers are believed, since they change only the reply to whoever sent them.
 func (s *Server) BaseURL(r *http.Request) string {
 	if s.Config.PublicURL != "" {
-		return strings.TrimRight(s.Config.PublicURL, "/")
+		return strings.TrimRight(string(s.Config.PublicURL), "/")
 	}
 	forwarded := func(parameter, header string) string {
 		first, _, _ := strings.Cut(r.Header.Get("Forwarded"), ",")

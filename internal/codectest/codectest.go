@@ -5,7 +5,6 @@ package codectest
 import (
 	"bytes"
 	"encoding/json"
-	"flag"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -19,8 +18,6 @@ import (
 	"agentbridge/internal/codec"
 	"agentbridge/model"
 )
-
-var update = flag.Bool("update", false, "rewrite golden files")
 
 const frameLimit = 1 << 24
 
@@ -83,11 +80,11 @@ func Load(t testing.TB, path string) []byte {
 	return data
 }
 
-// Golden compares got with the file beside a fixture, which -update rewrites.
+// Golden compares got with the file beside a fixture, which make goldens rewrites.
 func Golden(t *testing.T, fixture, got string) {
 	t.Helper()
 	path := strings.TrimSuffix(fixture, filepath.Ext(fixture)) + ".golden"
-	if *update {
+	if os.Getenv("UPDATE_GOLDENS") != "" {
 		if err := os.WriteFile(path, []byte(got), 0o600); err != nil {
 			t.Fatal(err)
 		}

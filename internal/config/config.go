@@ -7,20 +7,20 @@ import "time"
 // Config is a whole configuration.
 type Config struct {
 	// Listen is the address to serve on. Default 127.0.0.1:8787.
-	Listen string `yaml:"listen"`
+	Listen Address `yaml:"listen"`
 	// PublicURL is how clients reach the bridge. Default: taken from each request.
-	PublicURL string `yaml:"public_url"`
+	PublicURL URL `yaml:"public_url"`
 	// AllowHosts are Host headers to answer to, beside loopback and the public URL's.
 	AllowHosts []string `yaml:"allow_hosts"`
 	// AllowOrigins are web origins that may call the bridge, beside its own.
-	AllowOrigins []string `yaml:"allow_origins"`
+	AllowOrigins []Origin `yaml:"allow_origins"`
 	// NoAuth allows an address that is not loopback with no authentication.
 	NoAuth bool `yaml:"no_auth"`
 
 	// Data is the folder of the embedded store. Default: the user's state folder.
-	Data string `yaml:"data"`
+	Data Path `yaml:"data"`
 	// Store is "memory" to keep nothing on disk. Default: the embedded store.
-	Store string `yaml:"store"`
+	Store Store `yaml:"store"`
 	// Sync makes commits survive a power cut, not only a killed process. Default false.
 	Sync bool `yaml:"sync"`
 	// Retention is how long a thread is kept after its last use. Default 30d.
@@ -42,6 +42,8 @@ type Config struct {
 
 // Agent is the settings of one agent.
 type Agent struct {
+	// Where is the place in the file, or the flag, that named the agent.
+	Where string `yaml:"-"`
 	// Target is KIND:TARGET, as after the equals sign of --agent.
 	Target string `yaml:"target"`
 	// Description is what clients are told of the agent. Default: its own.
@@ -66,7 +68,7 @@ type Tool struct {
 	Name        string `yaml:"name"`
 	Description string `yaml:"description"`
 	// Parameters is a JSON Schema. Default: an object with any members.
-	Parameters map[string]any `yaml:"parameters"`
+	Parameters Schema `yaml:"parameters"`
 }
 
 // Rule is one rule of a policy. It matches a call that fits all that it names.

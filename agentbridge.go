@@ -1,0 +1,58 @@
+// Package agentbridge lets a client of any open agent protocol talk to an agent
+// of any other. A Go program can mount it as an [http.Handler], and so publish
+// its own [model.Agent] over every protocol.
+package agentbridge
+
+import (
+	"context"
+	"net/http"
+
+	"github.com/rs/zerolog"
+
+	"agentbridge/internal/agents/demo"
+	"agentbridge/internal/codec"
+	"agentbridge/internal/config"
+	"agentbridge/internal/daemon"
+	"agentbridge/model"
+)
+
+// Codecs is the table of every kind of agent and client, for the command.
+func Codecs() []codec.Codec {
+	return []codec.Codec{
+		demo.Codec,
+	}
+}
+
+// Options configure a [Handler].
+type Options struct {
+	// Agents are served by name, beside those of the config file.
+	Agents map[string]model.Agent
+	// ConfigFile is read as by the command. Without one, threads are kept in memory.
+	ConfigFile string
+	// Log gets one line for each run. The zero value logs nothing.
+	Log zerolog.Logger
+}
+
+// Handler serves all the routes of a bridge.
+type Handler struct{ daemon *daemon.Daemon }
+
+// New starts a bridge. Stop it with [Handler.Shutdown].
+func New(options Options) (handler *Handler, err error) {
+	cfg := config.Default()
+	cfg.Store = config.InMemory
+	if options.ConfigFile != "" {
+		if cfg, err = config.Load(options.ConfigFile); err != nil {
+			return nil, err
+		}
+	}
+	d, err := daemon.New(cfg, Codecs(), options.Log, options.Agents)
+	if err != nil {
+		return nil, err
+	}
+	return &Handler{d}, nil
+}
+
+func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) { h.daemon.ServeHTTP(w, r) }
+
+// Shutdown refuses new runs, lets the others finish until ctx is done, and closes the store.
+func (h *Handler) Shutdown(ctx context.Context) error { return h.daemon.Shutdown(ctx) }

@@ -1,0 +1,122 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	stdlog "log"
+	"maps"
+	"net"
+	"net/http"
+	"os"
+	"os/signal"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"agentbridge"
+	"agentbridge/internal/config"
+	"agentbridge/internal/daemon"
+	"agentbridge/internal/nowait"
+)
+
+func newServe() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "serve",
+		Short: "Serve agents to clients of every protocol",
+		Long: `Serve each agent to clients of every protocol, at /agents/NAME/PROTOCOL.
+With no agent named it serves a scripted demo, which needs no key and no network.`,
+		Example: `  agentbridge serve
+  agentbridge serve --agent helper=agui:http://127.0.0.1:8000/ --allow-origin http://localhost:3000
+  agentbridge serve --config agentbridge.yaml`,
+		Args: cobra.NoArgs,
+	}
+	s := newSettings(cmd.Flags())
+	stringFlag(s, "listen", "`HOST:PORT` to listen on", func(c *config.Config) *config.Address { return &c.Listen })
+	stringFlag(s, "public-url", "the `URL` that clients reach the bridge by, for agent cards; its host is allowed",
+		func(c *config.Config) *config.URL { return &c.PublicURL })
+	listFlag(s, "allow-host", "another `HOST` to answer to", func(c *config.Config) *[]string { return &c.AllowHosts })
+	listFlag(s, "allow-origin", "a web `ORIGIN` that may call the bridge", func(c *config.Config) *[]config.Origin { return &c.AllowOrigins })
+	stringFlag(s, "on-disconnect", "`cancel|continue` a run whose AI SDK or AG-UI client leaves",
+		func(c *config.Config) *config.OnDisconnect { return &c.OnDisconnect })
+	boolFlag(s, "no-auth", "allow an address that is not loopback with no authentication", func(c *config.Config) *bool { return &c.NoAuth })
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		cfg, err := s.load()
+		if err != nil {
+			return err
+		}
+		return serve(cmd.Context(), cfg, cmd.OutOrStdout(), cmd.ErrOrStderr())
+	}
+	return cmd
+}
+
+const (
+	// idleTime is how long a connection is kept between requests. It is longer than
+	// common proxies keep theirs, so that they never send on one that is closing.
+	idleTime = 5 * time.Minute
+	// flushTime is how long clients get to read the endings of their runs at shutdown.
+	flushTime = 2 * time.Second
+)
+
+func serve(ctx context.Context, cfg config.Config, stdout, stderr io.Writer) error {
+	if !daemon.IsLoopback(string(cfg.Listen)) && !cfg.NoAuth {
+		return fmt.Errorf("%s is not a loopback address, so anyone who can reach it could use your agents; pass --no-auth if that is what you want", cfg.Listen)
+	}
+	ctx, stopSignals := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
+	defer stopSignals()
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", string(cfg.Listen))
+	if err != nil {
+		return fmt.Errorf("%w; choose another address with --listen", err)
+	}
+	defer func() { _ = listener.Close() }()
+	log := newLog(stderr, cfg.LogLevel)
+	d, err := daemon.New(cfg, agentbridge.Codecs(), log, nil)
+	if err != nil {
+		return err
+	}
+	server := &http.Server{
+		Handler: d, ConnContext: nowait.ConnContext, ErrorLog: stdlog.New(log, "", 0),
+		ReadHeaderTimeout: cfg.Limits.HeaderTime.Std(), IdleTimeout: idleTime,
+	}
+	failed := make(chan error, 1)
+	go func() { failed <- server.Serve(nowait.Listen(listener)) }()
+	_, _ = io.WriteString(stdout, banner(d, "http://"+listener.Addr().String()))
+
+	select {
+	case err = <-failed:
+	case <-ctx.Done():
+	}
+	// The server goes on listening meanwhile, so that clients can follow and cancel
+	// their runs. A second signal ends the grace.
+	grace, stopGrace := signal.NotifyContext(context.WithoutCancel(ctx), os.Interrupt, syscall.SIGTERM)
+	defer stopGrace()
+	grace, cancel := context.WithTimeout(grace, cfg.ShutdownGrace.Std())
+	defer cancel()
+	log.Info().Msg("shutting down")
+	err = errors.Join(err, d.Shutdown(grace))
+	flushed, cancel := context.WithTimeout(context.WithoutCancel(ctx), flushTime)
+	defer cancel()
+	if server.Shutdown(flushed) != nil {
+		_ = server.Close()
+	}
+	return err
+}
+
+func banner(d *daemon.Daemon, listening string) string {
+	var b strings.Builder
+	base := cmp.Or(strings.TrimRight(string(d.Config.PublicURL), "/"), listening)
+	fmt.Fprintf(&b, "agentbridge %s is listening on %s\nConversations are kept in %s\n", version, listening, d.Kept)
+	for _, agent := range d.Bridge.Agents() {
+		fmt.Fprintf(&b, "\n%s (%s)\n", agent.Name, agent.Protocol)
+		routes := d.Routes(agent.Name)
+		for _, kind := range slices.Sorted(maps.Keys(routes)) {
+			fmt.Fprintf(&b, "  %-6s %s%s\n", kind, base, routes[kind])
+		}
+	}
+	return b.String() + "\n"
+}

@@ -1,0 +1,104 @@
+package main
+
+import (
+	"io"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/mattn/go-isatty"
+	"github.com/rs/zerolog"
+	"github.com/spf13/pflag"
+
+	"agentbridge"
+	"agentbridge/internal/config"
+)
+
+// settings are the flags of a command that runs a bridge. Each one that is given
+// wins over the config file.
+type settings struct {
+	flags  *pflag.FlagSet
+	file   string
+	agents []string
+	apply  []func(*config.Config)
+}
+
+func newSettings(flags *pflag.FlagSet) *settings {
+	s := &settings{flags: flags}
+	flags.SortFlags = false
+	flags.StringArrayVar(&s.agents, "agent", nil, "an agent, as `NAME=KIND:TARGET` (repeatable); KIND is one of "+strings.Join(agentKinds(), ", "))
+	flags.StringVar(&s.file, "config", "", "a YAML `FILE`, which can say all that flags can; flags win")
+	stringFlag(s, "data", "`DIR` of the embedded store (default: the user's state folder)", func(c *config.Config) *config.Path { return &c.Data })
+	stringFlag(s, "store", "`memory` to keep nothing on disk", func(c *config.Config) *config.Store { return &c.Store })
+	stringFlag(s, "log-level", "`LEVEL`: debug, info, warn or error", func(c *config.Config) *config.LogLevel { return &c.LogLevel })
+	return s
+}
+
+func agentKinds() (kinds []string) {
+	for _, c := range agentbridge.Codecs() {
+		if c.Dial != nil {
+			kinds = append(kinds, c.Kind)
+		}
+	}
+	return kinds
+}
+
+func (s *settings) when(name string, set func(*config.Config)) {
+	s.apply = append(s.apply, func(c *config.Config) {
+		if s.flags.Changed(name) {
+			set(c)
+		}
+	})
+}
+
+func stringFlag[T ~string](s *settings, name, usage string, field func(*config.Config) *T) {
+	value := s.flags.String(name, string(*field(new(config.Default()))), usage)
+	s.when(name, func(c *config.Config) { *field(c) = T(*value) })
+}
+
+func listFlag[T ~string](s *settings, name, usage string, field func(*config.Config) *[]T) {
+	values := s.flags.StringArray(name, nil, usage+" (repeatable)")
+	s.when(name, func(c *config.Config) {
+		*field(c) = nil
+		for _, value := range *values {
+			*field(c) = append(*field(c), T(value))
+		}
+	})
+}
+
+func boolFlag(s *settings, name, usage string, field func(*config.Config) *bool) {
+	value := s.flags.Bool(name, false, usage)
+	s.when(name, func(c *config.Config) { *field(c) = *value })
+}
+
+// load returns the checked config. With no agent named, it has the demo.
+func (s *settings) load() (cfg config.Config, err error) {
+	cfg = config.Default()
+	if s.file != "" {
+		if cfg, err = config.Load(s.file); err != nil {
+			return cfg, err
+		}
+	}
+	for _, apply := range s.apply {
+		apply(&cfg)
+	}
+	agents := s.agents
+	if len(agents)+len(cfg.Agents) == 0 {
+		agents = []string{"demo=demo:"}
+	}
+	for _, agent := range agents {
+		if err := cfg.SetAgent(agent); err != nil {
+			return cfg, err
+		}
+	}
+	return cfg, cfg.Check()
+}
+
+// newLog writes for people on a terminal, and JSON anywhere else.
+func newLog(w io.Writer, level config.LogLevel) zerolog.Logger {
+	if file, ok := w.(*os.File); ok && isatty.IsTerminal(file.Fd()) {
+		w = zerolog.ConsoleWriter{Out: file, TimeFormat: time.TimeOnly}
+	}
+	least, _ := zerolog.ParseLevel(string(level)) // the config has checked it
+	return zerolog.New(w).Level(least).With().Timestamp().Logger()
+}

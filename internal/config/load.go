@@ -1,0 +1,238 @@
+package config
+
+import (
+	"bytes"
+	"encoding"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"reflect"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+	"go.yaml.in/yaml/v3"
+)
+
+// Load reads a file over the defaults. Its error lists every mistake, each with its line.
+func Load(path string) (Config, error) {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return Config{}, err
+	}
+	config := Default()
+	l := loader{file: path}
+	for documents, seen := yaml.NewDecoder(bytes.NewReader(data)), false; ; {
+		var document yaml.Node
+		if err := documents.Decode(&document); errors.Is(err, io.EOF) {
+			return config, errors.Join(l.mistakes...)
+		} else if err != nil {
+			return Config{}, fmt.Errorf("%s: %s", path, strings.TrimPrefix(err.Error(), "yaml: "))
+		}
+		switch root := document.Content[0]; {
+		case root.ShortTag() == "!!null":
+		case seen:
+			l.fail(root, "", "a second YAML document begins here; the config must be one")
+		default:
+			seen = true
+			l.read(root, reflect.ValueOf(&config).Elem(), "")
+		}
+	}
+}
+
+// A loader walks the YAML tree and the Config together, because the library's own
+// decoding knows neither variables nor which key was meant.
+type loader struct {
+	file     string
+	mistakes []error
+}
+
+func (l *loader) where(node *yaml.Node) string { return fmt.Sprintf("%s: line %d", l.file, node.Line) }
+
+func (l *loader) fail(node *yaml.Node, path, format string, args ...any) {
+	if path != "" {
+		path += ": "
+	}
+	l.mistakes = append(l.mistakes, fmt.Errorf("%s: %s%s", l.where(node), path, fmt.Sprintf(format, args...)))
+}
+
+// A checker is a setting that can be wrong in more ways than by its type.
+type checker interface{ check() error }
+
+func (l *loader) read(node *yaml.Node, into reflect.Value, path string) {
+	if node.Kind == yaml.AliasNode {
+		node = node.Alias
+	}
+	before := len(l.mistakes)
+	switch target := into.Addr().Interface().(type) {
+	case *Agent:
+		target.Where = l.where(node)
+		if node.Kind == yaml.ScalarNode {
+			l.read(node, reflect.ValueOf(&target.Target).Elem(), path)
+		} else {
+			l.readValue(node, into, path)
+		}
+	case *Path:
+		if l.readValue(node, into, path); *target != "" {
+			*target = target.from(filepath.Dir(l.file))
+		}
+	case *Schema:
+		if err := node.Decode((*map[string]any)(target)); err != nil {
+			l.fail(node, path, "must be a JSON Schema, written as a mapping")
+		}
+	default:
+		l.readValue(node, into, path)
+	}
+	if setting, ok := into.Interface().(checker); ok && len(l.mistakes) == before {
+		if err := setting.check(); err != nil {
+			l.fail(node, path, "%v", err)
+		}
+	}
+}
+
+func (l *loader) readValue(node *yaml.Node, into reflect.Value, path string) {
+	switch kind := into.Kind(); {
+	case node.ShortTag() == "!!null":
+	case kind == reflect.Pointer:
+		into.Set(reflect.New(into.Type().Elem()))
+		l.read(node, into.Elem(), path)
+	case kind == reflect.Slice:
+		items := node.Content
+		if node.Kind != yaml.SequenceNode {
+			items = []*yaml.Node{node} // one item needs no list
+		}
+		into.Set(reflect.MakeSlice(into.Type(), len(items), len(items)))
+		for i, item := range items {
+			l.read(item, into.Index(i), fmt.Sprintf("%s[%d]", path, i))
+		}
+	case kind == reflect.Struct || kind == reflect.Map:
+		l.readMapping(node, into, path)
+	case node.Kind != yaml.ScalarNode:
+		l.fail(node, path, "must be a single value")
+	default:
+		if err := readScalar(node.Value, into); err != nil {
+			l.fail(node, path, "%v", err)
+		}
+	}
+}
+
+func (l *loader) readMapping(node *yaml.Node, into reflect.Value, path string) {
+	if node.Kind != yaml.MappingNode {
+		l.fail(node, path, "must be a mapping, with one KEY: VALUE to a line")
+		return
+	}
+	lines := map[string]int{}
+	for pair := range slices.Chunk(node.Content, 2) {
+		if pair[0].ShortTag() == "!!merge" && pair[1].Kind == yaml.AliasNode && pair[1].Alias != node {
+			l.readMapping(pair[1].Alias, into, path)
+		}
+	}
+	for pair := range slices.Chunk(node.Content, 2) {
+		key, value := pair[0], pair[1]
+		if first, again := lines[key.Value]; again {
+			l.fail(key, path, "%q is given twice; the first is on line %d", key.Value, first)
+		}
+		lines[key.Value] = key.Line
+		below := strings.TrimPrefix(path+"."+key.Value, ".")
+		switch field, known := fields(into)[key.Value]; {
+		case key.ShortTag() == "!!merge" && value.Kind == yaml.AliasNode:
+		case into.Kind() == reflect.Map:
+			if into.IsNil() {
+				into.Set(reflect.MakeMap(into.Type()))
+			}
+			item := reflect.New(into.Type().Elem()).Elem()
+			l.read(value, item, below)
+			into.SetMapIndex(reflect.ValueOf(key.Value), item)
+		case known:
+			l.read(value, field, below)
+		case path == "" && strings.HasPrefix(key.Value, "x-"): // a place for anchors
+		default:
+			l.fail(key, path, "unknown key %q%s", key.Value, Suggest(key.Value, keys(into.Type())))
+		}
+	}
+}
+
+func fields(v reflect.Value) map[string]reflect.Value {
+	found := map[string]reflect.Value{}
+	if v.Kind() == reflect.Struct {
+		for field, value := range v.Fields() {
+			found[field.Tag.Get("yaml")] = value
+		}
+	}
+	delete(found, "-")
+	return found
+}
+
+func keys(t reflect.Type) (names []string) {
+	for field := range t.Fields() {
+		if name := field.Tag.Get("yaml"); name != "-" {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// Suggest continues an error about an unknown word with the nearest known one, or with them all.
+func Suggest(word string, known []string) string {
+	plain := strings.NewReplacer("-", "", "_", "")
+	word = plain.Replace(strings.ToLower(word))
+	best, least := "", max(2, len(word)/3)+1
+	for _, candidate := range known {
+		if distance := levenshtein.ComputeDistance(word, plain.Replace(candidate)); distance < least {
+			best, least = candidate, distance
+		}
+	}
+	if best == "" {
+		return "; the choices are " + strings.Join(known, ", ")
+	}
+	return fmt.Sprintf("; did you mean %q?", best)
+}
+
+func readScalar(written string, into reflect.Value) error {
+	text, err := expand(written)
+	if err != nil {
+		return err
+	}
+	switch target := into.Addr().Interface().(type) {
+	case encoding.TextUnmarshaler:
+		return target.UnmarshalText([]byte(text))
+	case choice:
+		into.SetString(text)
+		return Choose(target, text)
+	case *bool:
+		if yaml.Unmarshal([]byte(text), target) != nil {
+			return fmt.Errorf("%q is not true or false", written)
+		}
+	case *int:
+		if yaml.Unmarshal([]byte(text), target) != nil || *target <= 0 {
+			return fmt.Errorf("%q is not a number above 0", written)
+		}
+	default:
+		into.SetString(text)
+	}
+	return nil
+}
+
+var reference = regexp.MustCompile(`\$?\$\{([A-Za-z_]\w*)(:-[^}]*)?\}`)
+
+// expand replaces ${NAME} and ${NAME:-default}; $${NAME} stands for itself. It
+// works on a parsed value, so a variable's content is never read as YAML.
+func expand(text string) (expanded string, err error) {
+	return reference.ReplaceAllStringFunc(text, func(match string) string {
+		if strings.HasPrefix(match, "$$") {
+			return match[1:]
+		}
+		groups := reference.FindStringSubmatch(match)
+		value, set := os.LookupEnv(groups[1])
+		if fallback, ok := strings.CutPrefix(groups[2], ":-"); ok && value == "" {
+			return fallback
+		}
+		if !set {
+			err = errors.Join(err, fmt.Errorf("the environment variable %s is not set", groups[1]))
+		}
+		return value
+	}), err
+}

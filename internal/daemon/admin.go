@@ -1,0 +1,188 @@
+package daemon
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"strconv"
+	"sync"
+	"time"
+
+	"agentbridge/bridge"
+	"agentbridge/internal/codec"
+	"agentbridge/internal/jsonx"
+	"agentbridge/model"
+)
+
+// The admin API is documented in docs/admin.md. A caller sees only its own threads.
+func (d *Daemon) mountAdmin() {
+	const thread = "/admin/agents/{agent}/threads/{thread}"
+	for pattern, handler := range map[string]func(*http.Request) (any, error){
+		"GET /admin/agents":                  d.listAgents,
+		"GET /admin/threads":                 d.listThreads,
+		"GET /admin/agents/{agent}/threads":  d.listThreads,
+		"GET " + thread:                      d.showThread,
+		"DELETE " + thread:                   d.deleteThread,
+		"DELETE " + thread + "/queue/{turn}": d.withdraw,
+	} {
+		d.Mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
+			status := http.StatusOK
+			result, err := handler(r)
+			if err != nil {
+				failure := model.AsError(err, model.Internal)
+				status, result = failure.HTTPStatus(), map[string]any{"error": errorView{failure.Kind, failure.Error()}}
+			}
+			if result == nil {
+				w.WriteHeader(http.StatusNoContent)
+				return
+			}
+			w.Header().Set("Content-Type", "application/json")
+			w.Header().Set("Cache-Control", "no-store")
+			w.WriteHeader(status)
+			_, _ = w.Write(append(jsonx.Marshal(result), '\n'))
+		})
+	}
+}
+
+type errorView struct {
+	Kind    model.ErrorKind `json:"kind"`
+	Message string          `json:"message"`
+}
+
+type agentView struct {
+	Name         string                           `json:"name"`
+	Kind         string                           `json:"kind"`
+	Description  string                           `json:"description"`
+	Health       capabilityView                   `json:"health"`
+	URLs         map[string]string                `json:"urls"`
+	Capabilities map[model.Feature]capabilityView `json:"capabilities"`
+	Models       []string                         `json:"models"`
+	Reports      map[model.ReportCode]int64       `json:"reports"`
+}
+
+type capabilityView struct {
+	State  model.Support `json:"state"`
+	Reason string        `json:"reason,omitempty"`
+}
+
+var features = []model.Feature{
+	model.Streaming, model.Reasoning, model.ToolCalls, model.ClientTools, model.Approvals,
+	model.Attachments, model.SharedState, model.Rewind, model.Cancel,
+}
+
+const describeTime = 10 * time.Second
+
+func (d *Daemon) listAgents(r *http.Request) (any, error) {
+	ctx, cancel := context.WithTimeout(r.Context(), describeTime)
+	defer cancel()
+	agents := d.Bridge.Agents()
+	views := make([]agentView, len(agents))
+	var describing sync.WaitGroup
+	for i, agent := range agents {
+		describing.Go(func() { views[i] = d.viewAgent(ctx, agent, d.BaseURL(r)) })
+	}
+	describing.Wait()
+	return map[string]any{"agents": views}, nil
+}
+
+func (d *Daemon) viewAgent(ctx context.Context, agent bridge.Agent, base string) agentView {
+	description, err := d.Describe(ctx, agent)
+	view := agentView{
+		Name: agent.Name, Kind: agent.Protocol, Description: description.Description, Health: capabilityView{State: model.Available},
+		URLs: d.Routes(agent.Name), Capabilities: map[model.Feature]capabilityView{}, Models: description.Models, Reports: d.Bridge.Reports(agent.Name),
+	}
+	if err != nil {
+		view.Health = capabilityView{model.Unavailable, err.Error()}
+	}
+	for kind, path := range view.URLs {
+		view.URLs[kind] = base + path
+	}
+	for _, feature := range features {
+		capability := description.Capabilities[feature]
+		if err != nil && capability.Support != model.Unsupported {
+			capability = model.Capability{Support: model.Unavailable, Reason: view.Health.Reason}
+		}
+		view.Capabilities[feature] = capabilityView{cmp.Or(capability.Support, "unknown"), capability.Reason}
+	}
+	return view
+}
+
+type threadView struct {
+	Agent   string    `json:"agent"`
+	ID      string    `json:"id"`
+	Title   string    `json:"title"`
+	Updated time.Time `json:"updated"`
+}
+
+const maxPage = 1000
+
+func (d *Daemon) listThreads(r *http.Request) (any, error) {
+	if err := d.MayList(); err != nil {
+		return nil, err
+	}
+	query := bridge.Query{Principal: codec.Principal(r.Context()), Agent: r.PathValue("agent")}
+	for name, into := range map[string]*int{"offset": &query.Offset, "limit": &query.Limit} {
+		var err error
+		if *into, err = strconv.Atoi(cmp.Or(r.URL.Query().Get(name), "0")); err != nil || *into < 0 {
+			return nil, model.Errorf(model.Invalid, "%s must be a number that is not negative", name)
+		}
+	}
+	query.Limit = min(query.Limit, maxPage)
+	threads, err := d.Bridge.Threads(r.Context(), query)
+	var views []threadView
+	for _, thread := range threads {
+		views = append(views, threadView{thread.Agent, thread.ID, thread.Title, thread.Updated.UTC()})
+	}
+	return map[string]any{"threads": views}, err
+}
+
+type turnView struct {
+	ID       string        `json:"id"`
+	Status   bridge.Status `json:"status"`
+	Messages []messageView `json:"messages"`
+	Asks     []askView     `json:"asks,omitempty"`
+	Error    *errorView    `json:"error,omitempty"`
+}
+
+type messageView struct {
+	ID   string     `json:"id"`
+	Role model.Role `json:"role"`
+	Text string     `json:"text"`
+}
+
+type askView struct {
+	ID     string        `json:"id"`
+	Kind   model.AskKind `json:"kind"`
+	Prompt string        `json:"prompt,omitempty"`
+	Tool   string        `json:"tool,omitempty"`
+	Input  model.JSON    `json:"input,omitzero"`
+}
+
+func (d *Daemon) showThread(r *http.Request) (any, error) {
+	key := codec.Key(r, r.PathValue("thread"))
+	turns, err := d.Bridge.History(r.Context(), key)
+	var views []turnView
+	for _, turn := range turns {
+		view := turnView{ID: turn.ID, Status: turn.Status}
+		for _, message := range model.Transcript(turn.Events) {
+			view.Messages = append(view.Messages, messageView{message.ID, message.Role, message.Text()})
+		}
+		end, _ := turn.Events[len(turn.Events)-1].(model.End)
+		for _, ask := range end.Asks {
+			view.Asks = append(view.Asks, askView{ask.ID, ask.Kind, ask.Prompt, ask.Call.Name, ask.Call.Input})
+		}
+		if end.Err != nil {
+			view.Error = &errorView{end.Err.Kind, end.Err.Error()}
+		}
+		views = append(views, view)
+	}
+	return map[string]any{"agent": key.Agent, "id": key.ID, "turns": views}, err
+}
+
+func (d *Daemon) deleteThread(r *http.Request) (any, error) {
+	return nil, d.Bridge.Delete(r.Context(), codec.Key(r, r.PathValue("thread")))
+}
+
+func (d *Daemon) withdraw(r *http.Request) (any, error) {
+	return nil, d.Bridge.Withdraw(r.Context(), codec.Key(r, r.PathValue("thread")), r.PathValue("turn"))
+}

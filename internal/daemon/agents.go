@@ -1,0 +1,74 @@
+package daemon
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/rs/zerolog"
+
+	"agentbridge/bridge"
+	"agentbridge/internal/codec"
+	"agentbridge/internal/config"
+	"agentbridge/internal/jsonx"
+	"agentbridge/model"
+)
+
+// Dial makes one agent of a config, without contacting it.
+func Dial(cfg config.Config, codecs []codec.Codec, log zerolog.Logger, name string) (bridge.Agent, error) {
+	settings := cfg.Agents[name]
+	kind, address, _ := strings.Cut(settings.Target, ":")
+	var kinds []string
+	for _, c := range codecs {
+		if c.Dial == nil {
+			continue
+		}
+		if kinds = append(kinds, c.Kind); c.Kind != kind {
+			continue
+		}
+		agent, err := c.Dial(codec.Target{
+			Name: name, Address: strings.TrimSpace(address), Settings: settings,
+			EventSize: int(cfg.Limits.EventSize), Log: log.With().Str("agent", name).Logger(),
+		})
+		return bridge.Agent{
+			Agent: agent, Name: name, Protocol: kind,
+			Outlive:     cmp.Or(settings.OnDisconnect, cfg.OnDisconnect) == config.Continue,
+			ClientTools: clientTools(settings.ClientTools), Policy: policy(settings.Policy),
+		}, err
+	}
+	return bridge.Agent{}, fmt.Errorf("unknown kind of agent %q%s", kind, config.Suggest(kind, kinds))
+}
+
+func clientTools(declared []config.Tool) (tools []model.Tool) {
+	for _, tool := range declared {
+		parameters := model.JSON(`{"type":"object"}`)
+		if tool.Parameters != nil {
+			parameters = jsonx.Marshal(tool.Parameters)
+		}
+		tools = append(tools, model.Tool{Name: tool.Name, Description: tool.Description, Parameters: parameters})
+	}
+	return tools
+}
+
+// policy returns the verdict of the first rule that matches a call.
+func policy(rules []config.Rule) func(model.ToolCallContext) model.Verdict {
+	if len(rules) == 0 {
+		return nil
+	}
+	names := make([]*regexp.Regexp, len(rules))
+	for i, rule := range rules {
+		names[i] = regexp.MustCompile("(?s)^" + strings.ReplaceAll(regexp.QuoteMeta(rule.Tool), `\*`, ".*") + "$")
+	}
+	verdicts := map[config.Action]model.Verdict{config.Allow: model.Granted, config.Deny: model.Declined}
+	return func(call model.ToolCallContext) model.Verdict {
+		for i, rule := range rules {
+			// Not even "*" allows a call whose name is unknown.
+			byName := rule.Tool == "" || names[i].MatchString(call.Name) && (call.Name != "" || rule.Action != config.Allow)
+			if byName && (rule.Kind == "" || string(rule.Kind) == call.Kind) {
+				return verdicts[rule.Action]
+			}
+		}
+		return ""
+	}
+}

@@ -1,0 +1,154 @@
+// Package daemon puts a bridge together from a config and a table of codecs, and
+// serves it over HTTP.
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"sync"
+
+	"github.com/rs/zerolog"
+
+	"agentbridge/bridge"
+	"agentbridge/internal/codec"
+	"agentbridge/internal/config"
+	"agentbridge/internal/store"
+	"agentbridge/model"
+)
+
+// A Daemon is a running bridge with its routes.
+type Daemon struct {
+	*codec.Server
+	http.Handler
+	// Kept says where conversations are kept, for people.
+	Kept string
+
+	codecs []codec.Codec
+	stop   context.CancelFunc
+}
+
+// New checks the config, opens the store and starts the bridge. own are agents
+// written in Go, beside those of the config.
+func New(cfg config.Config, codecs []codec.Codec, log zerolog.Logger, own map[string]model.Agent) (*Daemon, error) {
+	if err := cfg.Check(); err != nil {
+		return nil, err
+	}
+	var agents []bridge.Agent
+	for _, name := range slices.Sorted(maps.Keys(cfg.Agents)) {
+		agent, err := Dial(cfg, codecs, log, name)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", cfg.Agents[name].Where, err)
+		}
+		agents = append(agents, agent)
+	}
+	for name, agent := range own {
+		agents = append(agents, bridge.Agent{Agent: agent, Name: name, Outlive: cfg.OnDisconnect == config.Continue})
+	}
+	kept, where, err := openStore(cfg)
+	if err != nil {
+		return nil, fmt.Errorf("cannot open the conversation store: %w", err)
+	}
+	limits := cfg.Limits
+	b, err := bridge.New(bridge.Options{
+		Agents: agents, Store: kept, Log: log, Retention: cfg.Retention.Std(),
+		Limits: bridge.Limits{
+			Runs: limits.Runs, RunsPerPrincipal: limits.RunsPerPrincipal, Queue: limits.Queue, RunSize: int(limits.RunSize),
+			FirstByte: limits.FirstByte.Std(), Silence: limits.Silence.Std(), AskLife: limits.AskLife.Std(),
+		},
+	})
+	if err != nil {
+		return nil, err
+	}
+
+	life, stop := context.WithCancel(context.Background())
+	d := &Daemon{Server: &codec.Server{Bridge: b, Mux: http.NewServeMux(), Config: cfg, Log: log, Life: life}, Kept: where, codecs: codecs, stop: stop}
+	for _, c := range codecs {
+		if c.Mount != nil {
+			c.Mount(d.Server)
+		}
+	}
+	d.mountAdmin()
+	routes := newGuard(cfg).wrap(limitRequests(cfg.Limits, d.Mux))
+	d.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/healthz" {
+			d.health(w, r)
+		} else {
+			routes.ServeHTTP(w, r)
+		}
+	})
+	return d, nil
+}
+
+func (d *Daemon) health(w http.ResponseWriter, r *http.Request) {
+	if err := d.Bridge.Check(r.Context()); err != nil {
+		codec.Refuse(w, err)
+		return
+	}
+	_, _ = io.WriteString(w, "ok\n")
+}
+
+// Routes returns the path of each way to reach an agent, by protocol.
+func (d *Daemon) Routes(agent string) map[string]string {
+	routes := map[string]string{}
+	for _, c := range d.codecs {
+		if c.Mount != nil {
+			routes[c.Kind] = "/agents/" + agent + c.Route
+		}
+	}
+	return routes
+}
+
+// Shutdown lets runs finish until ctx is done, and then stops the bridge and its agents.
+func (d *Daemon) Shutdown(ctx context.Context) error {
+	agents := d.Bridge.Agents()
+	errs := make([]error, len(agents)+1)
+	errs[0] = d.Bridge.Shutdown(ctx)
+	d.stop()
+	var closing sync.WaitGroup
+	for i, agent := range agents {
+		if closer, ok := agent.Agent.(io.Closer); ok {
+			closing.Go(func() { errs[i+1] = closer.Close() })
+		}
+	}
+	closing.Wait()
+	return errors.Join(errs...)
+}
+
+func openStore(cfg config.Config) (kept store.Store, where string, err error) {
+	if cfg.Store == config.InMemory {
+		kept, err = store.Memory()
+		return kept, "memory only", err
+	}
+	dir := string(cfg.Data)
+	if dir == "" {
+		if dir, err = StateDir(); err != nil {
+			return nil, "", fmt.Errorf("%w; name a folder with --data, or use --store memory", err)
+		}
+	}
+	kept, err = store.Open(dir, cfg.Sync)
+	return kept, filepath.Join(dir, store.File), err
+}
+
+// StateDir is the user's own folder for the bridge's data.
+func StateDir() (string, error) {
+	base, err := os.Getenv("XDG_STATE_HOME"), error(nil)
+	switch {
+	case filepath.IsAbs(base):
+	case runtime.GOOS == "windows":
+		base, err = os.UserCacheDir() // the folder that does not roam
+	case runtime.GOOS == "darwin":
+		base, err = os.UserConfigDir()
+	default:
+		base, err = os.UserHomeDir()
+		base = filepath.Join(base, ".local", "state")
+	}
+	return filepath.Join(base, "agentbridge"), err
+}

@@ -1,0 +1,137 @@
+package daemon
+
+import (
+	"net"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"strings"
+	"sync"
+
+	"agentbridge/internal/codec"
+	"agentbridge/internal/config"
+	"agentbridge/model"
+)
+
+// A guard keeps web pages away from the bridge, which may front an agent that runs
+// shell commands: a foreign Origin is a page that calls it directly, and a foreign
+// Host is one that has pointed its own name at this machine.
+type guard struct {
+	hosts, origins map[string]bool
+	// anyAddress allows a Host that is an IP address, which no DNS trick can produce.
+	anyAddress bool
+}
+
+func newGuard(cfg config.Config) guard {
+	g := guard{hosts: map[string]bool{}, origins: map[string]bool{}, anyAddress: !IsLoopback(string(cfg.Listen))}
+	for _, host := range cfg.AllowHosts {
+		g.hosts[hostname(host)] = true
+	}
+	for _, origin := range cfg.AllowOrigins {
+		g.origins[plainOrigin(string(origin))] = true
+	}
+	if public, err := url.Parse(string(cfg.PublicURL)); err == nil && public.Host != "" {
+		g.hosts[hostname(public.Host)], g.origins[plainOrigin(public.Scheme+"://"+public.Host)] = true, true
+	}
+	return g
+}
+
+// plainOrigin writes an origin as browsers do.
+func plainOrigin(origin string) string {
+	origin = strings.ToLower(strings.TrimRight(origin, "/"))
+	if strings.HasPrefix(origin, "https:") {
+		return strings.TrimSuffix(origin, ":443")
+	}
+	return strings.TrimSuffix(origin, ":80")
+}
+
+func hostname(address string) string {
+	if host, _, err := net.SplitHostPort(address); err == nil {
+		address = host
+	}
+	return strings.ToLower(strings.Trim(address, "[]."))
+}
+
+// IsLoopback reports whether a host, with or without a port, can only be this machine.
+func IsLoopback(address string) bool {
+	host := hostname(address)
+	ip, err := netip.ParseAddr(host)
+	return host == "localhost" || err == nil && ip.IsLoopback()
+}
+
+func (g guard) allowsHost(address string) bool {
+	host := hostname(address)
+	return IsLoopback(host) || g.hosts[host] || g.hosts["*"] || g.anyAddress && net.ParseIP(host) != nil
+}
+
+func (g guard) wrap(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if !g.allowsHost(r.Host) {
+			codec.Refuse(w, model.Errorf(model.Forbidden, "the host %q is not allowed; start the bridge with --allow-host or --public-url to allow it", r.Host))
+			return
+		}
+		origin := r.Header.Get("Origin")
+		if _, host, _ := strings.Cut(origin, "://"); origin == "" || strings.EqualFold(host, r.Host) {
+			next.ServeHTTP(w, r)
+			return
+		}
+		header := w.Header()
+		header.Add("Vary", "Origin")
+		switch {
+		case g.origins[plainOrigin(origin)]:
+			header.Set("Access-Control-Allow-Origin", origin)
+			header.Set("Access-Control-Allow-Credentials", "true")
+		case g.origins["*"]:
+			header.Set("Access-Control-Allow-Origin", "*")
+		default:
+			codec.Refuse(w, model.Errorf(model.Forbidden, "the origin %q is not allowed; start the bridge with --allow-origin to allow it", origin))
+			return
+		}
+		if r.Method == http.MethodOptions && r.Header.Get("Access-Control-Request-Method") != "" {
+			header.Set("Access-Control-Allow-Methods", "GET, POST, DELETE")
+			header.Set("Access-Control-Allow-Headers", r.Header.Get("Access-Control-Request-Headers"))
+			header.Set("Access-Control-Max-Age", "600")
+			w.WriteHeader(http.StatusNoContent)
+			return
+		}
+		header.Set("Access-Control-Expose-Headers", exposedHeaders)
+		next.ServeHTTP(w, r)
+	})
+}
+
+const exposedHeaders = "Retry-After, WWW-Authenticate, X-Vercel-AI-UI-Message-Stream, X-Vercel-AI-Data-Stream, A2A-Extensions, X-A2A-Extensions, Mcp-Session-Id"
+
+// limitRequests refuses a request when too many are in progress, in all or for its principal.
+func limitRequests(limits config.Limits, next http.Handler) http.Handler {
+	var (
+		mu   sync.Mutex
+		all  int
+		each = map[string]int{}
+	)
+	count := func(principal string, change int) (inAll, own int) {
+		mu.Lock()
+		defer mu.Unlock()
+		all, own = all+change, each[principal]+change
+		if each[principal] = own; own == 0 {
+			delete(each, principal)
+		}
+		return all, own
+	}
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		principal := codec.Principal(r.Context())
+		inAll, own := count(principal, 1)
+		defer count(principal, -1)
+		var refusal *model.Error
+		switch {
+		case inAll > limits.Requests:
+			refusal = model.Errorf(model.Overloaded, "the bridge is at its limit of %d requests", limits.Requests)
+		case principal != "" && own > limits.RequestsPerPrincipal:
+			refusal = model.Errorf(model.RateLimited, "you are at your limit of %d requests", limits.RequestsPerPrincipal)
+		default:
+			next.ServeHTTP(w, r)
+			return
+		}
+		refusal.RetryAfter = "1"
+		codec.Refuse(w, refusal)
+	})
+}
