@@ -9,6 +9,7 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"agentbridge/codecs/a2a"
 	"agentbridge/internal/agents/demo"
 	"agentbridge/internal/codec"
 	"agentbridge/internal/config"
@@ -19,6 +20,7 @@ import (
 // Codecs is the table of every kind of agent and client, for the command.
 func Codecs() []codec.Codec {
 	return []codec.Codec{
+		a2a.Codec,
 		demo.Codec,
 	}
 }

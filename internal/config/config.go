@@ -14,6 +14,8 @@ type Config struct {
 	AllowHosts []string `yaml:"allow_hosts"`
 	// AllowOrigins are web origins that may call the bridge, beside its own.
 	AllowOrigins []Origin `yaml:"allow_origins"`
+	// PushHosts are the hosts, as NAME or NAME:PORT, that A2A push notifications may go to. Default: none.
+	PushHosts []string `yaml:"push_hosts"`
 	// NoAuth allows an address that is not loopback with no authentication.
 	NoAuth bool `yaml:"no_auth"`
 

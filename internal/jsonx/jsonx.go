@@ -21,8 +21,8 @@ var lenient = json.JoinOptions(jsontext.AllowInvalidUTF8(true), jsontext.AllowDu
 var exact = json.JoinOptions(lenient, json.Deterministic(true))
 
 // Unmarshal decodes data into v. Its error names the field at fault, and quotes no value.
-func Unmarshal(data []byte, v any) error {
-	return explain(json.Unmarshal(data, v, lenient))
+func Unmarshal(data []byte, v any, options ...json.Options) error {
+	return explain(json.Unmarshal(data, v, append([]json.Options{lenient}, options...)...))
 }
 
 // Marshal encodes v on one line. It is for values that the program built, and

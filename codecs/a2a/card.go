@@ -1,0 +1,109 @@
+package a2a
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"net/url"
+	"slices"
+	"time"
+
+	"github.com/a2aproject/a2a-go/v2/a2a"
+	"github.com/a2aproject/a2a-go/v2/a2acompat/a2av0"
+	"github.com/a2aproject/a2a-go/v2/a2asrv"
+
+	"agentbridge/bridge"
+	"agentbridge/internal/codec"
+	"agentbridge/internal/jsonx"
+	"agentbridge/model"
+)
+
+// describeTime is how long a card waits for the agent's own description.
+const describeTime = 3 * time.Second
+
+// cardExtra is what an A2A agent's card says that stays true behind the bridge.
+type cardExtra struct {
+	InputModes       []string             `json:"defaultInputModes"`
+	OutputModes      []string             `json:"defaultOutputModes"`
+	Extensions       []a2a.AgentExtension `json:"extensions"`
+	Provider         *a2a.AgentProvider   `json:"provider"`
+	IconURL          string               `json:"iconUrl"`
+	DocumentationURL string               `json:"documentationUrl"`
+}
+
+func keptCard(card *a2a.AgentCard) *model.Extra {
+	extensions := slices.DeleteFunc(slices.Clone(card.Capabilities.Extensions), func(e a2a.AgentExtension) bool { return e.URI == extensionURI })
+	return codec.Extra(kind, jsonx.Marshal(cardExtra{
+		card.DefaultInputModes, card.DefaultOutputModes, extensions, card.Provider, card.IconURL, card.DocumentationURL,
+	}))
+}
+
+// serveCard answers with one card that clients of both versions can read.
+func (s *server) serveCard(w http.ResponseWriter, r *http.Request) {
+	agent, err := s.Agent(r)
+	if r.PathValue("agent") == "" {
+		if agents := s.Bridge.Agents(); len(agents) == 1 {
+			agent, err = agents[0], nil
+		} else {
+			err = model.Errorf(model.NotFound, "this bridge has %d agents; the card of each is at /agents/NAME%s", len(agents), cardPath)
+		}
+	}
+	if err != nil {
+		codec.Refuse(w, err)
+		return
+	}
+	// The SDK's own handler would allow every origin.
+	body, err := a2av0.NewStaticAgentCardProducer(s.card(r, agent)).(a2asrv.AgentCardJSONProducer).CardJSON(r.Context())
+	if err != nil {
+		codec.Refuse(w, model.AsError(err, model.Internal))
+		return
+	}
+	w.Header().Set("Cache-Control", "private, max-age=60") // its address comes from the request's headers
+	writeJSON(w, http.StatusOK, body)
+}
+
+func (s *server) card(r *http.Request, agent bridge.Agent) *a2a.AgentCard {
+	ctx, cancel := context.WithTimeout(r.Context(), describeTime)
+	defer cancel()
+	about, _ := s.Describe(ctx, agent) // an agent that is down still has a card, and a call says what is wrong
+	var extra cardExtra
+	_ = jsonx.Unmarshal(about.Extra.For(kind), &extra) // other agents have none
+
+	anything := []string{"text/plain", "application/json", "*/*"}
+	inputs := anything
+	if about.Capabilities[model.Attachments].Support == model.Unsupported {
+		inputs = []string{"text/plain"}
+	}
+	address := s.BaseURL(r) + "/agents/" + url.PathEscape(agent.Name) + "/a2a"
+	card := &a2a.AgentCard{
+		Name:        about.Name,
+		Description: cmp.Or(about.Description, "The agent "+agent.Name+", served by agentbridge."),
+		Version:     cmp.Or(about.Version, "0.0.0"),
+		SupportedInterfaces: []*a2a.AgentInterface{
+			a2a.NewAgentInterface(address, a2a.TransportProtocolJSONRPC),
+			{URL: address, ProtocolBinding: a2a.TransportProtocolJSONRPC, ProtocolVersion: a2av0.Version},
+		},
+		Capabilities: a2a.AgentCapabilities{
+			Streaming: true, PushNotifications: len(s.Config.PushHosts) > 0,
+			Extensions: append(extra.Extensions, a2a.AgentExtension{
+				URI: extensionURI, Description: "State, activity, sources, sub-agents, usage and client tools, in data parts and metadata.",
+			}),
+		},
+		DefaultInputModes: orElse(extra.InputModes, inputs), DefaultOutputModes: orElse(extra.OutputModes, anything),
+		Provider: extra.Provider, IconURL: extra.IconURL, DocumentationURL: extra.DocumentationURL,
+	}
+	// A2A requires a skill, and tags on each.
+	for _, skill := range orElse(about.Skills, []model.Skill{{ID: "chat", Name: card.Name, Description: card.Description}}) {
+		card.Skills = append(card.Skills, a2a.AgentSkill{
+			ID: skill.ID, Name: skill.Name, Description: skill.Description, Tags: orElse(skill.Tags, []string{skill.ID}), Examples: skill.Examples,
+		})
+	}
+	return card
+}
+
+func orElse[T any](list, fallback []T) []T {
+	if len(list) == 0 {
+		return fallback
+	}
+	return list
+}
