@@ -37,14 +37,25 @@ interface Update {
 }
 
 export interface Event {
-  task?: { id: string; contextId: string; status: Status; history?: Message[]; artifacts?: Artifact[]; metadata?: Record<string, unknown> };
+  task?: {
+    id: string;
+    contextId: string;
+    status: Status;
+    history?: Message[];
+    artifacts?: Artifact[];
+    metadata?: Record<string, unknown>;
+  };
   message?: Message;
   statusUpdate?: Update & { status: Status };
   artifactUpdate?: Update & { artifact: Artifact; append?: boolean; lastChunk?: boolean };
 }
 
 /** A part in Google ADK's convention for tool calls. */
-export function adkPart(type: "function_call" | "function_response", data: Record<string, unknown>, metadata = {}): Part {
+export function adkPart(
+  type: "function_call" | "function_response",
+  data: Record<string, unknown>,
+  metadata = {},
+): Part {
   return { data, metadata: { adk_type: type, ...metadata } };
 }
 
@@ -62,7 +73,12 @@ function partFrom03(part: v03.Part): Part {
 }
 
 export function messageTo03(message: Message): v03.Message {
-  return { kind: "message", ...message, role: message.role === "ROLE_USER" ? "user" : "agent", parts: message.parts.map(partTo03) };
+  return {
+    kind: "message",
+    ...message,
+    role: message.role === "ROLE_USER" ? "user" : "agent",
+    parts: message.parts.map(partTo03),
+  };
 }
 
 export function messageFrom03(message: v03.Message): Message {
@@ -76,9 +92,21 @@ export function eventTo03({ task, statusUpdate, artifactUpdate }: Event): Event0
     state: state.replace("TASK_STATE_", "").replace("_", "-").toLowerCase() as v03.TaskState,
     message: message && messageTo03(message),
   });
-  if (task) return { kind: "task", id: task.id, contextId: task.contextId, status: status(task.status), history: task.history?.map(messageTo03) };
+  if (task)
+    return {
+      kind: "task",
+      id: task.id,
+      contextId: task.contextId,
+      status: status(task.status),
+      history: task.history?.map(messageTo03),
+    };
   if (statusUpdate) {
-    return { kind: "status-update", ...statusUpdate, status: status(statusUpdate.status), final: statusUpdate.status.state !== "TASK_STATE_WORKING" };
+    return {
+      kind: "status-update",
+      ...statusUpdate,
+      status: status(statusUpdate.status),
+      final: statusUpdate.status.state !== "TASK_STATE_WORKING",
+    };
   }
   if (!artifactUpdate) throw new Error("an empty event");
   const { artifact } = artifactUpdate;
@@ -93,7 +121,14 @@ export function eventFrom03(event: Event03): Event {
   const artifact = (a: v03.Artifact): Artifact => ({ ...a, parts: a.parts.map(partFrom03) });
   switch (event.kind) {
     case "task":
-      return { task: { ...event, status: status(event.status), history: event.history?.map(messageFrom03), artifacts: event.artifacts?.map(artifact) } };
+      return {
+        task: {
+          ...event,
+          status: status(event.status),
+          history: event.history?.map(messageFrom03),
+          artifacts: event.artifacts?.map(artifact),
+        },
+      };
     case "message":
       return { message: messageFrom03(event) };
     case "status-update":

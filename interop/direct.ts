@@ -12,12 +12,18 @@ import { resultFor, type Scenario } from "./scenarios/scenario.ts";
 
 function pair(client: Client, agent: Agent): { client: Client; agent: Agent; scenarios: Scenario[] } {
   const playable = ({ bridged, needs }: Scenario) => !bridged && !(client.inWords && needs?.includes("approvals"));
-  return { client, agent, scenarios: scenarios.filter((s) => playable(s) && resultFor(s, client, agent).carried !== "not expressible") };
+  return {
+    client,
+    agent,
+    scenarios: scenarios.filter((s) => playable(s) && resultFor(s, client, agent).carried !== "not expressible"),
+  };
 }
 
 /** Each agent with a client of its own protocol, and the scenarios that the two can play with no bridge. */
 export const directPairs = [
-  ...agents.flatMap((agent) => clients.filter((client) => client.name === agent.name).map((client) => pair(client, agent))),
+  ...agents.flatMap((agent) =>
+    clients.filter((client) => client.name === agent.name).map((client) => pair(client, agent)),
+  ),
   pair(agui0Client, langGraphAgent),
   pair(copilotKitClient, agui1Agent),
   pair(a2aTextClient, a2aPolledAgent),

@@ -6,7 +6,22 @@ import { Play } from "./scenarios/scenario.ts";
 
 /** The scenarios whose replies are kept, and those whose requests are. */
 const both = ["text", "client-tool", "approval", "denial", "approvals-together", "question"];
-const replies = [...both, "reasoning", "tool", "parallel-tools", "progress", "tool-error", "file", "source", "data", "state", "activity", "subagent", "usage", "failure"];
+const replies = [
+  ...both,
+  "reasoning",
+  "tool",
+  "parallel-tools",
+  "progress",
+  "tool-error",
+  "file",
+  "source",
+  "data",
+  "state",
+  "activity",
+  "subagent",
+  "usage",
+  "failure",
+];
 const requests = [...both, "attachments", "turn-after-tool", "edit", "regenerate", "as-sent"];
 
 /** These producers are much like another, and add only what sets them apart. */
@@ -45,13 +60,17 @@ for (const { agent, client, scenarios } of directPairs) {
     const { exchanges } = await Play.run(scenario, client, agent, target, 1);
     const scrub = scrubber();
     for (const [i, exchange] of exchanges.entries()) {
-      const write = (suffix: string, text: string) => writeFile(new URL(`${scenario.name}${i > 0 ? `-${i + 1}` : ""}.${suffix}`, folder), scrub(text));
+      const write = (suffix: string, text: string) =>
+        writeFile(new URL(`${scenario.name}${i > 0 ? `-${i + 1}` : ""}.${suffix}`, folder), scrub(text));
       // The last request holds all that the earlier ones would show.
       if (requests.includes(scenario.name) && i === exchanges.length - 1) {
         await write("request.json", `${JSON.stringify(JSON.parse(exchange.body), null, 2)}\n`);
       }
       if (replies.includes(scenario.name) && producer === agent.name && (i === 0 || both.includes(scenario.name))) {
-        await write(exchange.response?.headers.get("content-type")?.startsWith("text/event-stream") ? "sse" : "txt", replyText(exchange));
+        await write(
+          exchange.response?.headers.get("content-type")?.startsWith("text/event-stream") ? "sse" : "txt",
+          replyText(exchange),
+        );
       }
     }
   }

@@ -45,7 +45,17 @@ export type Patch = { op: "add" | "replace"; path: string; value: unknown }[];
 export type Step = Act[] | ((outcomes: Outcomes) => Act[]);
 
 /** Text that careless framing, escaping, trimming or de-duplication would damage. */
-export const awkwardText = ["Hello", ", ", "wörld 🌍", "\n\n", "data: [DONE]\r\n", ' <b>"a" & \\b</b>\u2028', "ha", "ha", " "];
+export const awkwardText = [
+  "Hello",
+  ", ",
+  "wörld 🌍",
+  "\n\n",
+  "data: [DONE]\r\n",
+  ' <b>"a" & \\b</b>\u2028',
+  "ha",
+  "ha",
+  " ",
+];
 export const image: Attachment = {
   mediaType: "image/png",
   base64: "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg==",
@@ -81,10 +91,20 @@ const scenes: Record<string, Step[]> = {
   file: [[say("A dot."), { type: "file", file: image }]],
   source: [[{ type: "source", url: "https://example.com/tides", title: "Tides" }, say("See the table.")]],
   data: [[{ type: "data", name: "forecast", value: { days: [11, 12] } }, say("Two days.")]],
-  state: [[{ type: "state", snapshot: { count: 1, items: [] }, patch: [{ op: "add", path: "/items/-", value: "milk" }] }, say("Added.")]],
+  state: [
+    [
+      { type: "state", snapshot: { count: 1, items: [] }, patch: [{ op: "add", path: "/items/-", value: "milk" }] },
+      say("Added."),
+    ],
+  ],
   activity: [
     [
-      { type: "activity", name: "plan", content: { steps: [{ title: "Read", done: false }] }, patch: [{ op: "replace", path: "/steps/0/done", value: true }] },
+      {
+        type: "activity",
+        name: "plan",
+        content: { steps: [{ title: "Read", done: false }] },
+        patch: [{ op: "replace", path: "/steps/0/done", value: true }],
+      },
       say("Planned."),
     ],
   ],
@@ -93,7 +113,9 @@ const scenes: Record<string, Step[]> = {
   failure: [[say("So far "), { type: "fail", message: "the model is overloaded" }]],
   "client-tool": [
     [call("locate-1", "locate", { precision: "city" })],
-    (outcomes) => [say(`You are in ${(outcomes.get("locate-1")?.output as Partial<typeof location> | undefined)?.city}.`)],
+    (outcomes) => [
+      say(`You are in ${(outcomes.get("locate-1")?.output as Partial<typeof location> | undefined)?.city}.`),
+    ],
   ],
   approval: [[remove("a")], removed("a")],
   "approvals-together": [[remove("a"), remove("b")], removed("a", "b")],
@@ -116,7 +138,11 @@ export function actsOf(step: Step, outcomes: Outcomes): Act[] {
 /** The acts of the first step that is not done: what a model would say next. */
 export function nextActs(cue: string, outcomes: Outcomes): Act[] {
   const done = (acts: Act[]) => acts.some((act) => act.type === "call" && outcomes.has(act.call.id));
-  return sceneFor(cue).map((step) => actsOf(step, outcomes)).find((acts) => !done(acts)) ?? [];
+  return (
+    sceneFor(cue)
+      .map((step) => actsOf(step, outcomes))
+      .find((acts) => !done(acts)) ?? []
+  );
 }
 
 /** A call's input as the pieces of JSON in which a model streams it. */

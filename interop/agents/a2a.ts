@@ -24,9 +24,22 @@ const lacks: Notes = {
   "declared tools": "an A2A request declares no tools",
 };
 const adk = "ADK's convention";
-const extensions: Notes = { reasoning: adk, tools: adk, "tool errors": adk, "client tools": adk, approvals: adk, usage: adk };
+const extensions: Notes = {
+  reasoning: adk,
+  tools: adk,
+  "tool errors": adk,
+  "client tools": adk,
+  approvals: adk,
+  usage: adk,
+};
 
-export const a2a1Agent: Agent = { name: versioned("a2a-js", "a2a-1"), kind: "a2a", lacks, extensions, start: () => serve((app, url) => mount1(app, url, true)) };
+export const a2a1Agent: Agent = {
+  name: versioned("a2a-js", "a2a-1"),
+  kind: "a2a",
+  lacks,
+  extensions,
+  start: () => serve((app, url) => mount1(app, url, true)),
+};
 export const a2a0Agent: Agent = { ...a2a1Agent, name: versioned("a2a-js", "a2a-0"), start: () => serve(mount0) };
 export const a2aPolledAgent: Agent = {
   ...a2a1Agent,
@@ -35,7 +48,14 @@ export const a2aPolledAgent: Agent = {
   start: () => serve((app, url) => mount1(app, url, false)),
 };
 
-const card = { name: "Script", description: "Performs the script", version: "1.0.0", defaultInputModes: ["*/*"], defaultOutputModes: ["*/*"], skills: [] };
+const card = {
+  name: "Script",
+  description: "Performs the script",
+  version: "1.0.0",
+  defaultInputModes: ["*/*"],
+  defaultOutputModes: ["*/*"],
+  skills: [],
+};
 const cardPath = "/.well-known/agent-card.json";
 
 function mount1(app: Express, url: string, streaming: boolean): void {
@@ -45,12 +65,25 @@ function mount1(app: Express, url: string, streaming: boolean): void {
     bus.publish({ kind: payload?.$case, data: payload?.value } as server1.AgentExecutionEvent);
   };
   const requestHandler = new server1.DefaultRequestHandler(
-    sdk1.AgentCard.fromJSON({ ...card, capabilities: { streaming }, supportedInterfaces: [{ url, protocolBinding: "JSONRPC", protocolVersion: "1.0" }] }),
+    sdk1.AgentCard.fromJSON({
+      ...card,
+      capabilities: { streaming },
+      supportedInterfaces: [{ url, protocolBinding: "JSONRPC", protocolVersion: "1.0" }],
+    }),
     new server1.InMemoryTaskStore(),
     {
       async execute({ taskId, contextId, userMessage, request, task }, bus) {
-        if (task) bus.publish(server1.AgentEvent.task({ ...task, status: sdk1.TaskStatus.fromJSON({ state: "TASK_STATE_WORKING" }) }));
-        await tasks.execute(taskId, contextId, sdk1.Message.toJSON(userMessage) as Message, request.metadata, publisher(bus));
+        if (task)
+          bus.publish(
+            server1.AgentEvent.task({ ...task, status: sdk1.TaskStatus.fromJSON({ state: "TASK_STATE_WORKING" }) }),
+          );
+        await tasks.execute(
+          taskId,
+          contextId,
+          sdk1.Message.toJSON(userMessage) as Message,
+          request.metadata,
+          publisher(bus),
+        );
       },
       cancelTask: async (taskId, bus) => tasks.cancel(taskId, publisher(bus)),
     },
@@ -67,8 +100,11 @@ function mount0(app: Express, url: string): void {
     {
       async execute({ taskId, contextId, userMessage }, bus) {
         // This SDK keeps a request's metadata from its executor, so the journal's copy stands in.
-        const body = Journal.find(JSON.stringify(userMessage))?.journal.requests.at(-1)?.body as { params: Pick<Message, "metadata"> } | undefined;
-        await tasks.execute(taskId, contextId, messageFrom03(userMessage), body?.params.metadata, (event) => bus.publish(eventTo03(event)));
+        const body = Journal.find(JSON.stringify(userMessage))?.journal.requests.at(-1)?.body as
+          { params: Pick<Message, "metadata"> } | undefined;
+        await tasks.execute(taskId, contextId, messageFrom03(userMessage), body?.params.metadata, (event) =>
+          bus.publish(eventTo03(event)),
+        );
         bus.finished();
       },
       cancelTask: async (taskId, bus) => tasks.cancel(taskId, (event) => bus.publish(eventTo03(event))),
@@ -95,7 +131,13 @@ class Tasks {
   #texts = new Map<string, string[]>();
   #tasks = new Map<string, Task>();
 
-  async execute(taskId: string, contextId: string, message: Message, properties: Message["metadata"], publish: Publish): Promise<void> {
+  async execute(
+    taskId: string,
+    contextId: string,
+    message: Message,
+    properties: Message["metadata"],
+    publish: Publish,
+  ): Promise<void> {
     const said = message.parts.flatMap((part) => part.text ?? []);
     const texts = [...(this.#texts.get(contextId) ?? []), ...said];
     this.#texts.set(contextId, texts);
@@ -109,9 +151,14 @@ class Tasks {
     });
 
     let task = this.#tasks.get(taskId);
-    if (!task) publish({ task: { id: taskId, contextId, status: { state: "TASK_STATE_SUBMITTED" }, history: [message] } });
+    if (!task)
+      publish({ task: { id: taskId, contextId, status: { state: "TASK_STATE_SUBMITTED" }, history: [message] } });
     if (!task || Journal.find(said.join("\n"))) {
-      task = { ids: { taskId, contextId }, turn: { ...found, announced: new Set(), outcomes: new Map() }, abort: new AbortController() };
+      task = {
+        ids: { taskId, contextId },
+        turn: { ...found, announced: new Set(), outcomes: new Map() },
+        abort: new AbortController(),
+      };
       this.#tasks.set(taskId, task);
     }
     if (task.question) task.turn.outcomes.set(task.question, { output: said.join("") });
@@ -147,16 +194,29 @@ function status({ ids, metadata }: Task, state: string, parts?: Part[]): Event {
 
 function artifact({ ids }: Task, parts: Part[]): Event[] {
   const artifactId = randomUUID();
-  return parts.map((part, i) => ({ artifactUpdate: { ...ids, artifact: { artifactId, parts: [part] }, append: i > 0, lastChunk: i === parts.length - 1 } }));
+  return parts.map((part, i) => ({
+    artifactUpdate: {
+      ...ids,
+      artifact: { artifactId, parts: [part] },
+      append: i > 0,
+      lastChunk: i === parts.length - 1,
+    },
+  }));
 }
 
 function events(beat: Beat, task: Task): Event[] {
   const longRunning = { adk_is_long_running: true };
   switch (beat.type) {
     case "text":
-      return artifact(task, beat.chunks.map((text) => ({ text })));
+      return artifact(
+        task,
+        beat.chunks.map((text) => ({ text })),
+      );
     case "reasoning":
-      return artifact(task, beat.chunks.map((text) => ({ text, metadata: { adk_thought: true } })));
+      return artifact(
+        task,
+        beat.chunks.map((text) => ({ text, metadata: { adk_thought: true } })),
+      );
     case "file":
       return artifact(task, [{ raw: beat.file.base64, mediaType: beat.file.mediaType }]);
     case "data":
@@ -168,10 +228,18 @@ function events(beat: Beat, task: Task): Event[] {
     case "result": {
       const { output, error, denied } = beat.outcome;
       const response = output ?? { error: denied ? "This tool call is rejected." : error };
-      return [status(task, "WORKING", [adkPart("function_response", { id: beat.call.id, name: beat.call.name, response })])];
+      return [
+        status(task, "WORKING", [adkPart("function_response", { id: beat.call.id, name: beat.call.name, response })]),
+      ];
     }
     case "usage":
-      task.metadata = { adk_usage_metadata: { promptTokenCount: beat.input, candidatesTokenCount: beat.output, totalTokenCount: beat.input + beat.output } };
+      task.metadata = {
+        adk_usage_metadata: {
+          promptTokenCount: beat.input,
+          candidatesTokenCount: beat.output,
+          totalTokenCount: beat.input + beat.output,
+        },
+      };
       return [];
     case "fail":
       return [status(task, "FAILED", [{ text: beat.message }])];
@@ -180,9 +248,14 @@ function events(beat: Beat, task: Task): Event[] {
       return [
         status(task, "INPUT_REQUIRED", [
           ...beat.questions.map(({ prompt }) => ({ text: prompt })),
-          ...beat.clientCalls.map(({ id, name, input }) => adkPart("function_call", { id, name, args: input }, longRunning)),
+          ...beat.clientCalls.map(({ id, name, input }) =>
+            adkPart("function_call", { id, name, args: input }, longRunning),
+          ),
           ...beat.approvals.map(({ id, name, input }) => {
-            const args = { originalFunctionCall: { id, name, args: input }, toolConfirmation: { hint: `Remove ${input.path}?` } };
+            const args = {
+              originalFunctionCall: { id, name, args: input },
+              toolConfirmation: { hint: `Remove ${input.path}?` },
+            };
             return adkPart("function_call", { id: `confirm-${id}`, name: confirmation, args }, longRunning);
           }),
         ]),

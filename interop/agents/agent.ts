@@ -12,12 +12,16 @@ export interface RunningAgent {
   close(): void;
 }
 
-/** Serves an agent over HTTP. Requests go into the journal, and the cue "refuse-429" gets that status. */
+/**
+ * Serves an agent over HTTP, and puts its requests into the journal. Two cues never reach it:
+ * "refuse-429" gets that status, and "nonsense" a web page.
+ */
 export async function serve(mount: (app: Express, url: string) => void): Promise<RunningAgent> {
   const app = express();
   app.use(express.json(), (request, response, next) => {
     const found = Journal.find(JSON.stringify(request.body ?? null));
     found?.journal.requests.push({ headers: request.headers, body: structuredClone(request.body) });
+    if (found?.cue === "nonsense") return void response.type("html").send("<h1>It works!</h1>");
     const status = found?.cue.match(/^refuse-(\d+)$/)?.[1];
     if (!status) return next();
     response.status(Number(status)).set("retry-after", "7").json({ error: "not now" });

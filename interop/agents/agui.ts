@@ -31,10 +31,18 @@ const lacksBefore1: Notes = {
 };
 
 function agent(dialect: Dialect, name: string, rest: Pick<Agent, "lacks" | "extensions">): Agent {
-  return { name, kind: "agui", ...rest, start: () => serve((app) => app.post("/", (request, response) => run(dialect, request, response))) };
+  return {
+    name,
+    kind: "agui",
+    ...rest,
+    start: () => serve((app) => app.post("/", (request, response) => run(dialect, request, response))),
+  };
 }
 
-export const agui1Agent = agent("1", versioned("ag-ui", "agui-1"), { lacks, extensions: { "tool errors": "event metadata" } });
+export const agui1Agent = agent("1", versioned("ag-ui", "agui-1"), {
+  lacks,
+  extensions: { "tool errors": "event metadata" },
+});
 export const agui0Agent = agent("0", versioned("ag-ui", "agui-0"), { lacks: lacksBefore1, extensions: {} });
 export const langGraphAgent = agent("langgraph", `${agui0Agent.name}-on-interrupt`, {
   lacks: { ...lacksBefore1, approvals: "`on_interrupt` asks a free-form question, not for approval of a call" },
@@ -69,7 +77,10 @@ function read(input: RunAgentInput): { turn: Turn; approvals: Map<string, boolea
     ...Journal.hear({
       texts: texts("user", "assistant"),
       files: Array.isArray(user?.content) ? user.content.flatMap(attachmentsIn) : [],
-      instructions: [...texts("system", "developer"), ...(input.context ?? []).map((c) => `${c.description}: ${c.value}`)].join("\n"),
+      instructions: [
+        ...texts("system", "developer"),
+        ...(input.context ?? []).map((c) => `${c.description}: ${c.value}`),
+      ].join("\n"),
       properties: input.forwardedProps,
       metadata: user?.metadata,
       state: input.state,
@@ -82,7 +93,10 @@ function read(input: RunAgentInput): { turn: Turn; approvals: Map<string, boolea
     if (message.role === "assistant") for (const call of message.toolCalls ?? []) turn.announced.add(call.id);
     if (message.role !== "tool") continue;
     const content = textOf(message.content);
-    turn.outcomes.set(message.toolCallId, content === denial ? { denied: true } : { output: jsonOrText(content), error: message.error });
+    turn.outcomes.set(
+      message.toolCallId,
+      content === denial ? { denied: true } : { output: jsonOrText(content), error: message.error },
+    );
   }
   const approvals = new Map<string, boolean>();
   for (const { interruptId, status, payload } of input.resume ?? []) {
@@ -100,10 +114,17 @@ function textOf(content: unknown): string {
   return typeof content === "string" ? content : "";
 }
 
-function attachmentsIn(part: { type: string; source?: { type: string; value: string; mimeType?: string }; mimeType?: string; data?: string }): Attachment[] {
+function attachmentsIn(part: {
+  type: string;
+  source?: { type: string; value: string; mimeType?: string };
+  mimeType?: string;
+  data?: string;
+}): Attachment[] {
   if (part.type === "text") return [];
   if (part.source?.type === "url") return [fromDataURL(part.source.value)];
-  return [{ mediaType: String(part.source?.mimeType ?? part.mimeType), base64: String(part.source?.value ?? part.data) }];
+  return [
+    { mediaType: String(part.source?.mimeType ?? part.mimeType), base64: String(part.source?.value ?? part.data) },
+  ];
 }
 
 const denial = "The user did not approve this.";
@@ -115,7 +136,12 @@ interface Reply {
   ending: Event;
 }
 
-function* message(prefix: string, start: { messageId: string; role: string }, chunks: string[], tags = {}): Generator<Event> {
+function* message(
+  prefix: string,
+  start: { messageId: string; role: string },
+  chunks: string[],
+  tags = {},
+): Generator<Event> {
   const { messageId } = start;
   yield { type: `${prefix}_START`, ...start, ...tags };
   for (const delta of chunks) yield { type: `${prefix}_CONTENT`, messageId, delta, ...tags };
@@ -145,7 +171,13 @@ function* events(beat: Beat, reply: Reply): Generator<Event> {
     }
     case "result":
       reply.messageId = randomUUID();
-      return yield { type: "TOOL_CALL_RESULT", messageId, toolCallId: beat.call.id, role: "tool", ...result(beat.outcome) };
+      return yield {
+        type: "TOOL_CALL_RESULT",
+        messageId,
+        toolCallId: beat.call.id,
+        role: "tool",
+        ...result(beat.outcome),
+      };
     case "data":
       return yield { type: "CUSTOM", name: beat.name, value: beat.value };
     case "state":
@@ -161,7 +193,9 @@ function* events(beat: Beat, reply: Reply): Generator<Event> {
       return yield { type: "SUBAGENT_FINISHED", ...tags };
     }
     case "usage":
-      reply.ending.usage = [{ inputTokens: beat.input, outputTokens: beat.output, totalTokens: beat.input + beat.output }];
+      reply.ending.usage = [
+        { inputTokens: beat.input, outputTokens: beat.output, totalTokens: beat.input + beat.output },
+      ];
       return;
     case "fail":
       reply.ending = { type: "RUN_ERROR", message: beat.message };

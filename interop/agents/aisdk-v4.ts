@@ -1,5 +1,15 @@
 import { randomUUID } from "node:crypto";
-import { pipeDataStreamToResponse, streamText, type DataStreamWriter, type JSONValue, type LanguageModelV1, type LanguageModelV1Prompt, type LanguageModelV1StreamPart, type Message, type ToolSet } from "ai-4";
+import {
+  pipeDataStreamToResponse,
+  streamText,
+  type DataStreamWriter,
+  type JSONValue,
+  type LanguageModelV1,
+  type LanguageModelV1Prompt,
+  type LanguageModelV1StreamPart,
+  type Message,
+  type ToolSet,
+} from "ai-4";
 import type { Request, Response } from "express";
 import { z } from "zod";
 import { fromDataURL } from "../peer.ts";
@@ -27,13 +37,20 @@ function chat(request: Request, response: Response): void {
   const { messages, ...properties } = request.body as { messages: Message[] };
   const { cue, journal } = Journal.hear({
     texts: messages.filter((m) => m.role !== "system").map((m) => m.content),
-    files: messages.findLast((m) => m.role === "user")?.experimental_attachments?.map(({ url }) => fromDataURL(url)) ?? [],
-    instructions: messages.filter((m) => m.role === "system").map((m) => m.content).join("\n"),
+    files:
+      messages.findLast((m) => m.role === "user")?.experimental_attachments?.map(({ url }) => fromDataURL(url)) ?? [],
+    instructions: messages
+      .filter((m) => m.role === "system")
+      .map((m) => m.content)
+      .join("\n"),
     properties,
   });
   const abortSignal = disconnection(response);
   const parameters = z.record(z.string());
-  const own = (name: ToolName) => ({ parameters, execute: (input: Record<string, string>) => journal.result({ name, input }) });
+  const own = (name: ToolName) => ({
+    parameters,
+    execute: (input: Record<string, string>) => journal.result({ name, input }),
+  });
   const tools: ToolSet = { weather: own("weather"), locate: { parameters } };
 
   pipeDataStreamToResponse(response, {
@@ -46,11 +63,21 @@ function chat(request: Request, response: Response): void {
         defaultObjectGenerationMode: undefined,
         doGenerate: () => Promise.reject(new Error("this model only streams")),
         doStream: async ({ prompt }) => ({
-          stream: ReadableStream.from(generate(nextActs(cue, outcomesIn(prompt)), writer, () => journal.hold(abortSignal))),
+          stream: ReadableStream.from(
+            generate(nextActs(cue, outcomesIn(prompt)), writer, () => journal.hold(abortSignal)),
+          ),
           rawCall: { rawPrompt: prompt, rawSettings: {} },
         }),
       };
-      const result = streamText({ model, messages, tools, maxSteps: 5, toolCallStreaming: true, abortSignal, experimental_generateMessageId: randomUUID });
+      const result = streamText({
+        model,
+        messages,
+        tools,
+        maxSteps: 5,
+        toolCallStreaming: true,
+        abortSignal,
+        experimental_generateMessageId: randomUUID,
+      });
       result.mergeIntoDataStream(writer, { sendReasoning: true, sendSources: true });
     },
   });
@@ -58,10 +85,16 @@ function chat(request: Request, response: Response): void {
 
 function outcomesIn(prompt: LanguageModelV1Prompt): Outcomes {
   const turn = prompt.slice(prompt.findLastIndex((m) => m.role === "user"));
-  return new Map(turn.flatMap((m) => (m.role === "tool" ? m.content : [])).map((part) => [part.toolCallId, { output: part.result }]));
+  return new Map(
+    turn.flatMap((m) => (m.role === "tool" ? m.content : [])).map((part) => [part.toolCallId, { output: part.result }]),
+  );
 }
 
-async function* generate(acts: Act[], writer: DataStreamWriter, hold: () => Promise<void>): AsyncGenerator<LanguageModelV1StreamPart> {
+async function* generate(
+  acts: Act[],
+  writer: DataStreamWriter,
+  hold: () => Promise<void>,
+): AsyncGenerator<LanguageModelV1StreamPart> {
   let usage = { promptTokens: 0, completionTokens: 0 };
   for (const act of acts) {
     switch (act.type) {

@@ -34,7 +34,8 @@ export function aisdkAgent(major: AIMajor): Agent {
 async function chat(major: AIMajor, request: Request, response: Response): Promise<void> {
   const sdk = ai[major];
   const { messages, ...properties } = request.body as { messages: UIMessage[] };
-  const texts = (some: UIMessage[]) => some.flatMap((m) => m.parts).flatMap((part) => (part.type === "text" ? [part.text] : []));
+  const texts = (some: UIMessage[]) =>
+    some.flatMap((m) => m.parts).flatMap((part) => (part.type === "text" ? [part.text] : []));
   const user = messages.findLast((m) => m.role === "user");
   const { cue, journal } = Journal.hear({
     texts: texts(messages.filter((m) => m.role !== "system")),
@@ -53,7 +54,9 @@ async function chat(major: AIMajor, request: Request, response: Response): Promi
       modelId: cue,
       supportedUrls: {},
       doStream: async ({ prompt }: { prompt: Prompt }) => ({
-        stream: ReadableStream.from(generate(major, nextActs(cue, outcomesIn(prompt)), writer, () => journal.hold(abortSignal))),
+        stream: ReadableStream.from(
+          generate(major, nextActs(cue, outcomesIn(prompt)), writer, () => journal.hold(abortSignal)),
+        ),
       }),
     };
     const result = sdk.streamText({
@@ -70,7 +73,8 @@ async function chat(major: AIMajor, request: Request, response: Response): Promi
       result.toUIMessageStream({
         sendSources: true,
         onError,
-        messageMetadata: ({ part }) => (part.type === "finish" && cue === "usage" ? { usage: part.totalUsage } : undefined),
+        messageMetadata: ({ part }) =>
+          part.type === "finish" && cue === "usage" ? { usage: part.totalUsage } : undefined,
       }),
     );
   };
@@ -80,7 +84,10 @@ async function chat(major: AIMajor, request: Request, response: Response): Promi
 
 function tools(journal: Journal): ToolSet {
   const inputSchema = z.record(z.string());
-  const own = (name: ToolName) => ({ inputSchema, execute: (input: Record<string, string>) => journal.result({ name, input }) });
+  const own = (name: ToolName) => ({
+    inputSchema,
+    execute: (input: Record<string, string>) => journal.result({ name, input }),
+  });
   return {
     weather: own("weather"),
     broken: own("broken"),
@@ -107,7 +114,12 @@ function outcomesIn(prompt: Prompt): Outcomes {
 }
 
 /** Yields the stream parts of the provider specification that goes with a major version. */
-async function* generate(major: AIMajor, acts: Act[], writer: UIMessageStreamWriter, hold: () => Promise<void>): AsyncGenerator<object> {
+async function* generate(
+  major: AIMajor,
+  acts: Act[],
+  writer: UIMessageStreamWriter,
+  hold: () => Promise<void>,
+): AsyncGenerator<object> {
   let usage = { input: 0, output: 0 };
   yield { type: "stream-start", warnings: [] };
   for (const [index, act] of acts.entries()) {
@@ -124,10 +136,19 @@ async function* generate(major: AIMajor, acts: Act[], writer: UIMessageStreamWri
         yield { type: "tool-input-start", id: act.call.id, toolName: act.call.name };
         for (const delta of inputChunks(act.call)) yield { type: "tool-input-delta", id: act.call.id, delta };
         yield { type: "tool-input-end", id: act.call.id };
-        yield { type: "tool-call", toolCallId: act.call.id, toolName: act.call.name, input: JSON.stringify(act.call.input) };
+        yield {
+          type: "tool-call",
+          toolCallId: act.call.id,
+          toolName: act.call.name,
+          input: JSON.stringify(act.call.input),
+        };
         break;
       case "file":
-        yield { type: "file", mediaType: act.file.mediaType, data: major === 7 ? { type: "data", data: act.file.base64 } : act.file.base64 };
+        yield {
+          type: "file",
+          mediaType: act.file.mediaType,
+          data: major === 7 ? { type: "data", data: act.file.base64 } : act.file.base64,
+        };
         break;
       case "source":
         yield { type: "source", sourceType: "url", id: "source-1", url: act.url, title: act.title };
@@ -150,6 +171,14 @@ async function* generate(major: AIMajor, acts: Act[], writer: UIMessageStreamWri
   const reason = acts.some((act) => act.type === "call") ? "tool-calls" : "stop";
   const { input, output } = usage;
   yield major === 5
-    ? { type: "finish", finishReason: reason, usage: { inputTokens: input, outputTokens: output, totalTokens: input + output } }
-    : { type: "finish", finishReason: { unified: reason }, usage: { inputTokens: { total: input }, outputTokens: { total: output } } };
+    ? {
+        type: "finish",
+        finishReason: reason,
+        usage: { inputTokens: input, outputTokens: output, totalTokens: input + output },
+      }
+    : {
+        type: "finish",
+        finishReason: { unified: reason },
+        usage: { inputTokens: { total: input }, outputTokens: { total: output } },
+      };
 }

@@ -27,7 +27,10 @@ export async function* perform(turn: Turn, approvals: Map<string, boolean>, sign
     const outcome: Outcome =
       approvals.get(call.id) === false
         ? { denied: true }
-        : await journal.result(call).then((output) => ({ output }), (error: Error) => ({ error: error.message }));
+        : await journal.result(call).then(
+            (output) => ({ output }),
+            (error: Error) => ({ error: error.message }),
+          );
     outcomes.set(call.id, outcome);
     return { type: "result", call, outcome };
   };
@@ -48,7 +51,9 @@ export async function* perform(turn: Turn, approvals: Map<string, boolean>, sign
       if (due) yield await settle(call);
     }
     const open = calls.filter((call) => !outcomes.has(call.id));
-    const questions = acts.flatMap((act) => (act.type === "question" && !outcomes.has(act.question.id) ? [act.question] : []));
+    const questions = acts.flatMap((act) =>
+      act.type === "question" && !outcomes.has(act.question.id) ? [act.question] : [],
+    );
     if (open.length + questions.length > 0) {
       const named = (name: string) => open.filter((call) => call.name === name);
       return yield { type: "pause", approvals: named("remove"), clientCalls: named("locate"), questions };

@@ -8,7 +8,7 @@ import { until, type Notes } from "../peer.ts";
 import { locate, location } from "../script.ts";
 import { versioned } from "../sdks.ts";
 import { TaskView } from "./a2a-task.ts";
-import { cannot, type App, type Chat, type Client } from "./client.ts";
+import { askedInText, cannot, type App, type Chat, type Client } from "./client.ts";
 import type { Wire } from "./wire.ts";
 
 interface Connection {
@@ -19,7 +19,9 @@ interface Connection {
 const cardPath = "/.well-known/agent-card.json";
 
 async function connect1(url: string, wire: Wire, streams = true): Promise<Connection> {
-  const factory = new client1.ClientFactory({ transports: [new client1.JsonRpcTransportFactory({ fetchImpl: wire.fetch })] });
+  const factory = new client1.ClientFactory({
+    transports: [new client1.JsonRpcTransportFactory({ fetchImpl: wire.fetch })],
+  });
   const client = await factory.createFromUrl(url + cardPath, "");
   return {
     async *send(message, metadata) {
@@ -28,7 +30,9 @@ async function connect1(url: string, wire: Wire, streams = true): Promise<Connec
         for await (const event of client.sendMessageStream(request)) yield sdk1.StreamResponse.toJSON(event) as Event;
       } else {
         const reply = await client.sendMessage(request);
-        yield ("messageId" in reply ? { message: sdk1.Message.toJSON(reply) } : { task: sdk1.Task.toJSON(reply) }) as Event;
+        yield (
+          "messageId" in reply ? { message: sdk1.Message.toJSON(reply) } : { task: sdk1.Task.toJSON(reply) }
+        ) as Event;
       }
     },
     cancel: (id) => client.cancelTask(sdk1.CancelTaskRequest.fromJSON({ id })),
@@ -36,18 +40,20 @@ async function connect1(url: string, wire: Wire, streams = true): Promise<Connec
 }
 
 async function connect0(url: string, wire: Wire): Promise<Connection> {
-  const factory = new client0.ClientFactory({ transports: [new client0.JsonRpcTransportFactory({ fetchImpl: wire.fetch })] });
+  const factory = new client0.ClientFactory({
+    transports: [new client0.JsonRpcTransportFactory({ fetchImpl: wire.fetch })],
+  });
   const client = await factory.createFromUrl(url + cardPath, "");
   return {
     async *send(message, metadata) {
-      for await (const event of client.sendMessageStream({ message: messageTo03(message), metadata })) yield eventFrom03(event);
+      for await (const event of client.sendMessageStream({ message: messageTo03(message), metadata }))
+        yield eventFrom03(event);
     },
     cancel: (id) => client.cancelTask({ id }),
   };
 }
 
 const lacks: Notes = {
-  "streamed input": "ADK's convention sends a call whole",
   rewind: "an A2A client cannot take a message back",
   system: "A2A has no system role",
   context: "A2A has no context beside its metadata",
@@ -55,7 +61,7 @@ const lacks: Notes = {
   "declared tools": "an A2A request declares no tools",
 };
 const adk = "ADK's convention";
-const part = "data part";
+const part = "data part of the bridge's A2A extension";
 
 export const a2a1Client: Client = {
   name: versioned("a2a-js", "a2a-1"),
@@ -63,8 +69,19 @@ export const a2a1Client: Client = {
   route: "",
   lacks,
   extensions: {
-    ...{ reasoning: adk, tools: adk, "tool errors": adk, "client tools": adk, approvals: adk, usage: adk },
-    ...{ progress: part, sources: part, state: part, activity: part, "sub-agents": part },
+    reasoning: adk,
+    tools: adk,
+    "tool errors": adk,
+    "client tools": adk,
+    approvals: adk,
+    usage: adk,
+    questions: adk,
+    "streamed input": part,
+    progress: part,
+    sources: part,
+    state: part,
+    activity: part,
+    "sub-agents": part,
   },
   open: async (url, wire, app) => open(await connect1(url, wire), app),
 };
@@ -84,21 +101,24 @@ export const a2aTextClient: Client = {
   name: `${a2a1Client.name}-text`,
   lacks: {
     ...lacks,
-    ...Object.fromEntries([...Object.keys(a2a1Client.extensions), "files out", "data", "forgery"].map((feature) => [feature, onlyText])),
+    ...Object.fromEntries(
+      [...Object.keys(a2a1Client.extensions), "files out", "data", "forgery"].map((feature) => [feature, onlyText]),
+    ),
     approvals: undefined,
+    questions: undefined,
     streaming: waits,
     cancel: waits,
   },
-  extensions: { approvals: 'a question in text, answered "yes" or "no"' },
+  extensions: askedInText,
   inWords: true,
   async open(url, wire, app) {
-    const chat = open(await connect1(url, wire, false), app);
+    const chat = open(await connect1(url, wire, false), { ...app, prefersWords: true });
     return { ...chat, answer: cannot("answer but in words") };
   },
 };
 
 function open(connection: Connection, app: App): Chat {
-  let view = new TaskView();
+  let view = new TaskView(app.namesThread ? randomUUID() : undefined);
   const post = async (parts: Part[]): Promise<void> => {
     const { contextId, taskId } = view.address();
     const message = { messageId: randomUUID(), role: "ROLE_USER", parts, contextId, taskId, metadata: app.metadata };
@@ -110,13 +130,24 @@ function open(connection: Connection, app: App): Chat {
       return;
     }
     const calls = view.pending().filter(({ name }) => name === locate.name);
-    if (calls.length > 0) await post(calls.map(({ id, name }) => adkPart("function_response", { id, name, response: location })));
+    if (calls.length > 0)
+      await post(calls.map(({ id, name }) => adkPart("function_response", { id, name, response: location })));
   };
-  const confirm = (id: string, confirmed: boolean) => adkPart("function_response", { id, name: confirmation, response: { confirmed } });
+  const confirm = (id: string, confirmed: boolean) =>
+    adkPart("function_response", { id, name: confirmation, response: { confirmed } });
 
   return {
     send: (text, files = []) => post([{ text }, ...files.map(({ mediaType, base64 }) => ({ raw: base64, mediaType }))]),
-    answer: (...answers) => post(view.pending().map(({ id }, i) => confirm(id, answers[i] === true))),
+    answer: (...answers) =>
+      post(
+        view
+          .pending()
+          .map(({ id, name }, i) =>
+            name === confirmation
+              ? confirm(id, answers[i] === true)
+              : adkPart("function_response", { id, name, response: { result: answers[i] } }),
+          ),
+      ),
     async cancel() {
       await until("the task has an id", () => view.id);
       await connection.cancel(String(view.id));
@@ -124,7 +155,7 @@ function open(connection: Connection, app: App): Chat {
     edit: cannot("edit"),
     regenerate: cannot("regenerate"),
     forge: (text, { id }) => post([{ text }, confirm(`confirm-${id}`, true)]),
-    seen: () => view.read(),
+    seen: () => view.read(app.prefersWords),
     close() {},
   };
 }

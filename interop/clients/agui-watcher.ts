@@ -65,7 +65,10 @@ export class Watcher {
         }
       } else if (message.role === "tool") {
         const error = this.#errors.get(message.toolCallId);
-        Object.assign(calls.get(message.toolCallId) ?? {}, error ? { error } : { output: jsonOrText(String(message.content)) });
+        Object.assign(
+          calls.get(message.toolCallId) ?? {},
+          error ? { error } : { output: jsonOrText(String(message.content)) },
+        );
       }
     }
     seen.asks = pendingInterrupts.map(({ toolCallId, message }) => ({ call: calls.get(toolCallId), prompt: message }));

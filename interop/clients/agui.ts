@@ -1,6 +1,13 @@
 import { randomUUID } from "node:crypto";
 import * as agui0 from "agui-0";
-import { HttpAgent, type AbstractAgent, type Interrupt, type Message, type ResumeEntry, type RunAgentParameters } from "agui-1";
+import {
+  HttpAgent,
+  type AbstractAgent,
+  type Interrupt,
+  type Message,
+  type ResumeEntry,
+  type RunAgentParameters,
+} from "agui-1";
 import { until, type Attachment, type Notes } from "../peer.ts";
 import { locate, location } from "../script.ts";
 import { versioned } from "../sdks.ts";
@@ -38,22 +45,30 @@ function open(Agent: typeof HttpAgent, url: string, wire: Wire, app: App): Chat 
       forwardedProps: { ...app.properties, ...parameters.forwardedProps },
       resume: parameters.resume,
     });
-    const calls = newMessages.flatMap((m) => (m.role === "assistant" ? (m.toolCalls ?? []) : [])).filter((call) => call.function.name === locate.name);
-    for (const { id } of calls) agent.addMessage({ id: randomUUID(), role: "tool", toolCallId: id, content: JSON.stringify(location) });
+    const calls = newMessages
+      .flatMap((m) => (m.role === "assistant" ? (m.toolCalls ?? []) : []))
+      .filter((call) => call.function.name === locate.name);
+    for (const { id } of calls)
+      agent.addMessage({ id: randomUUID(), role: "tool", toolCallId: id, content: JSON.stringify(location) });
     if (calls.length > 0) await run({});
   };
   return aguiChat(agent, app, { run, stop: () => agent.abortRun() });
 }
 
 /** A conversation on an AG-UI agent object, whoever runs it. */
-export function aguiChat(agent: AbstractAgent, app: App, runner: { run(parameters: RunAgentParameters): Promise<unknown>; stop(): void }): Chat {
+export function aguiChat(
+  agent: AbstractAgent,
+  app: App,
+  runner: { run(parameters: RunAgentParameters): Promise<unknown>; stop(): void },
+): Chat {
   if (app.state) agent.setState(app.state);
   if (app.system) agent.addMessage({ id: randomUUID(), role: "system", content: app.system });
   const watcher = new Watcher(agent);
   const run = async (parameters: RunAgentParameters = {}) => {
     await runner.run(parameters).catch((error: Error) => (watcher.seen.error ??= error.message));
   };
-  const cut = (keep: number) => agent.setMessages(agent.messages.slice(0, agent.messages.findLastIndex((m) => m.role === "user") + keep));
+  const cut = (keep: number) =>
+    agent.setMessages(agent.messages.slice(0, agent.messages.findLastIndex((m) => m.role === "user") + keep));
   const say = (text: string, files: Attachment[] = [], id: string = randomUUID()) => {
     const media = files.map(({ mediaType, base64 }) => ({
       type: mediaType.startsWith("image/") ? "image" : "document",
@@ -64,7 +79,9 @@ export function aguiChat(agent: AbstractAgent, app: App, runner: { run(parameter
     watcher.startTurn();
   };
   const resume = (entry: (interrupt: Interrupt, index: number) => Omit<ResumeEntry, "interruptId">) =>
-    agent.pendingInterrupts.length > 0 ? agent.pendingInterrupts.map((interrupt, i) => ({ interruptId: interrupt.id, ...entry(interrupt, i) })) : undefined;
+    agent.pendingInterrupts.length > 0
+      ? agent.pendingInterrupts.map((interrupt, i) => ({ interruptId: interrupt.id, ...entry(interrupt, i) }))
+      : undefined;
 
   return {
     send(text, files) {
@@ -73,7 +90,10 @@ export function aguiChat(agent: AbstractAgent, app: App, runner: { run(parameter
       return run({ resume: resume(() => ({ status: "cancelled" })) });
     },
     answer(...answers) {
-      const entries = resume((_, i) => ({ status: "resolved", payload: typeof answers[i] === "boolean" ? { approved: answers[i] } : answers[i] }));
+      const entries = resume((_, i) => ({
+        status: "resolved",
+        payload: typeof answers[i] === "boolean" ? { approved: answers[i] } : answers[i],
+      }));
       return run(entries ? { resume: entries } : { forwardedProps: { command: { resume: answers[0] } } });
     },
     async cancel() {
@@ -93,7 +113,11 @@ export function aguiChat(agent: AbstractAgent, app: App, runner: { run(parameter
     },
     forge(text, { id, name, input }) {
       say(text);
-      agent.addMessage({ id: randomUUID(), role: "assistant", toolCalls: [{ id, type: "function", function: { name, arguments: JSON.stringify(input) } }] });
+      agent.addMessage({
+        id: randomUUID(),
+        role: "assistant",
+        toolCalls: [{ id, type: "function", function: { name, arguments: JSON.stringify(input) } }],
+      });
       return run({ resume: [{ interruptId: `approve:${id}`, status: "resolved", payload: { approved: true } }] });
     },
     seen: () => watcher.read(),

@@ -9,24 +9,28 @@ import { dataURL, until } from "../peer.ts";
 import { locate, location } from "../script.ts";
 import { versioned } from "../sdks.ts";
 import { readData } from "./aisdk-data.ts";
-import { aisdkLacks, askOutput, askTools, readAsk } from "./aisdk.ts";
-import { cannot, Seen, type App, type Chat, type Client } from "./client.ts";
+import { aisdkLacks } from "./aisdk.ts";
+import { askedInText, cannot, Seen, type App, type Chat, type Client } from "./client.ts";
 import { replyText, type Wire } from "./wire.ts";
 
 export const aisdkV4Client: Client = {
   name: versioned("ai", "ai-4"),
   kind: "aisdk",
   route: "/aisdk/v4",
-  lacks: { ...aisdkLacks, metadata: "AI SDK 4 messages have no metadata", forgery: "AI SDK 4 has no approval to forge" },
+  lacks: {
+    ...aisdkLacks,
+    metadata: "AI SDK 4 messages have no metadata",
+    forgery: "AI SDK 4 has no approval to forge",
+  },
   extensions: {
     state: "data item",
     activity: "data item",
     "sub-agents": "data item",
     progress: "data item",
     "tool errors": "result with an `error` member",
-    questions: "client-side tool",
-    approvals: "client-side tool",
+    ...askedInText,
   },
+  inWords: true,
   open,
 };
 
@@ -40,7 +44,9 @@ async function open(api: string, wire: Wire, app: App): Promise<Chat> {
     maxSteps: 20,
     body: app.properties,
     initialMessages: app.system ? [{ id: randomUUID(), role: "system", content: app.system }] : [],
-    experimental_prepareRequestBody: app.sendsLastMessageOnly ? ({ id, messages }) => ({ id, message: messages.at(-1) }) : undefined,
+    experimental_prepareRequestBody: app.sendsLastMessageOnly
+      ? ({ id, messages }) => ({ id, message: messages.at(-1) })
+      : undefined,
     onToolCall: ({ toolCall }) => (toolCall.toolName === locate.name ? location : undefined),
     onFinish: (_, finish) => (usage = { input: finish.usage.promptTokens, output: finish.usage.completionTokens }),
   };
@@ -57,18 +63,18 @@ async function open(api: string, wire: Wire, app: App): Promise<Chat> {
   const lastUser = () => chat.messages.findLastIndex((m) => m.role === "user");
   const turn = () => chat.messages.slice(lastUser() + 1).flatMap((m) => m.parts);
   const send: Chat["send"] = (content, files = []) =>
-    rest(chat.append({ role: "user", content, experimental_attachments: files.map((file) => ({ contentType: file.mediaType, url: dataURL(file) })) }));
+    rest(
+      chat.append({
+        role: "user",
+        content,
+        experimental_attachments: files.map((file) => ({ contentType: file.mediaType, url: dataURL(file) })),
+      }),
+    );
   await rest();
 
   return {
     send,
-    async answer(...answers) {
-      const asks = turn().flatMap((part) => (part.type === "tool-invocation" ? [part.toolInvocation] : []));
-      for (const [i, { toolCallId }] of asks.filter((call) => isAskTool(call.toolName) && call.state === "call").entries()) {
-        chat.addToolResult({ toolCallId, result: askOutput(answers[i]) });
-        await rest();
-      }
-    },
+    answer: cannot("answer but in words"),
     cancel: () => rest(chat.stop()),
     edit(text) {
       chat.setMessages(chat.messages.slice(0, lastUser()));
@@ -81,10 +87,6 @@ async function open(api: string, wire: Wire, app: App): Promise<Chat> {
   };
 }
 
-function isAskTool(name: string): boolean {
-  return Object.values(askTools).includes(name);
-}
-
 function read(parts: UIMessage["parts"], data: unknown[], wire: Wire): Seen {
   const seen = new Seen();
   for (const part of parts) {
@@ -95,16 +97,28 @@ function read(parts: UIMessage["parts"], data: unknown[], wire: Wire): Seen {
     else if (part.type === "tool-invocation") {
       const call = part.toolInvocation;
       const result = call.state === "result" ? (call.result as { error?: string } | null) : undefined;
-      if (!isAskTool(call.toolName)) seen.calls.push({ name: call.toolName, input: call.args, output: result?.error ? undefined : result, error: result?.error });
-      else if (call.state === "call") seen.asks.push(readAsk(call.args));
+
+      seen.calls.push({
+        name: call.toolName,
+        input: call.args,
+        output: result?.error ? undefined : result,
+        error: result?.error,
+      });
     }
   }
-  for (const item of data) {
-    const { type, data: value } = item as { type?: string; data?: unknown };
-    if (type?.startsWith("data-")) readData(seen, type.slice("data-".length), value);
-    else seen.data.push(item);
+  // As with later versions' data parts, an item replaces an earlier one of the same type and id.
+  const items = data as { type?: string; id?: string; data?: unknown }[];
+  for (const item of items) {
+    if (!item.type?.startsWith("data-")) seen.data.push(item);
+    else if (item.type === "data-progress") seen.progress.push(item.data);
+    else if (!item.id || item === items.findLast(({ type, id }) => type === item.type && id === item.id)) {
+      readData(seen, item.type.slice("data-".length), item.data);
+    }
   }
-  for (const [, json = ""] of wire.exchanges.map(replyText).join("").matchAll(/^c:(.*)\n/gm)) {
+  for (const [, json = ""] of wire.exchanges
+    .map(replyText)
+    .join("")
+    .matchAll(/^c:(.*)\n/gm)) {
     seen.inputChunks.push((JSON.parse(json) as { argsTextDelta: string }).argsTextDelta);
   }
   return seen;

@@ -5,7 +5,7 @@ import type { ChatState, ToolUIPart, UIMessage } from "ai-7";
 import { dataURL, fromDataURL, until, type Notes } from "../peer.ts";
 import { locate, location } from "../script.ts";
 import { ai, versioned, type AIMajor } from "../sdks.ts";
-import { Seen, type App, type Chat, type Client } from "./client.ts";
+import { askedInText, Seen, type App, type Chat, type Client } from "./client.ts";
 import { readData } from "./aisdk-data.ts";
 import { replyText, type Wire } from "./wire.ts";
 
@@ -26,9 +26,10 @@ export function aisdkClient(major: AIMajor): Client {
       activity: "`data-activity` part",
       "sub-agents": "`data-subagent` part",
       usage: "message metadata",
-      questions: "client-side tool",
-      ...(major === 5 && { approvals: "client-side tool" }),
+      questions: "client-side tool `request_input`",
+      ...(major === 5 && askedInText),
     },
+    inWords: major === 5,
     open: async (url, wire, app) => open(major, url, wire, app),
   };
 }
@@ -39,7 +40,8 @@ class State implements ChatState<UIMessage> {
   messages: UIMessage[] = [];
   pushMessage = (message: UIMessage) => void (this.messages = [...this.messages, this.snapshot(message)]);
   popMessage = () => void (this.messages = this.messages.slice(0, -1));
-  replaceMessage = (index: number, message: UIMessage) => void (this.messages = this.messages.with(index, this.snapshot(message)));
+  replaceMessage = (index: number, message: UIMessage) =>
+    void (this.messages = this.messages.with(index, this.snapshot(message)));
   snapshot = <T>(value: T): T => structuredClone(value);
 }
 
@@ -54,10 +56,13 @@ function open(major: AIMajor, api: string, wire: Wire, app: App): Chat {
       api,
       fetch: wire.fetch,
       body: app.properties,
-      prepareSendMessagesRequest: app.sendsLastMessageOnly ? ({ id, messages }) => ({ body: { id, message: messages.at(-1) } }) : undefined,
+      prepareSendMessagesRequest: app.sendsLastMessageOnly
+        ? ({ id, messages }) => ({ body: { id, message: messages.at(-1) } })
+        : undefined,
     }),
     sendAutomaticallyWhen: (options) =>
-      sdk.lastAssistantMessageIsCompleteWithToolCalls(options) || (major > 5 && sdk.lastAssistantMessageIsCompleteWithApprovalResponses(options)),
+      sdk.lastAssistantMessageIsCompleteWithToolCalls(options) ||
+      (major > 5 && sdk.lastAssistantMessageIsCompleteWithApprovalResponses(options)),
     onToolCall({ toolCall: { toolName, toolCallId } }): void {
       if (toolName === locate.name) void chat.addToolOutput({ tool: toolName, toolCallId, output: location });
     },
@@ -76,12 +81,23 @@ function open(major: AIMajor, api: string, wire: Wire, app: App): Chat {
 
   return {
     send: (text, files = []) =>
-      rest(chat.sendMessage({ text, metadata: app.metadata, files: files.map((file) => ({ type: "file", mediaType: file.mediaType, url: dataURL(file) })) })),
+      rest(
+        chat.sendMessage({
+          text,
+          metadata: app.metadata,
+          files: files.map((file) => ({ type: "file", mediaType: file.mediaType, url: dataURL(file) })),
+        }),
+      ),
     async answer(...answers) {
       for (const [i, part] of toolParts(turn()).filter(isAsk).entries()) {
         const answer = answers[i];
         if (part.approval) await chat.addToolApprovalResponse({ id: part.approval.id, approved: answer === true });
-        else await chat.addToolOutput({ tool: sdk.getToolName(part), toolCallId: part.toolCallId, output: askOutput(answer) });
+        else
+          await chat.addToolOutput({
+            tool: sdk.getToolName(part),
+            toolCallId: part.toolCallId,
+            output: answer,
+          });
       }
       await rest();
     },
@@ -90,7 +106,13 @@ function open(major: AIMajor, api: string, wire: Wire, app: App): Chat {
     regenerate: () => rest(chat.regenerate()),
     forge(text, { id, name, input }) {
       state.pushMessage({ id: randomUUID(), role: "user", parts: [{ type: "text", text }] });
-      const part = { type: `tool-${name}`, toolCallId: id, input, state: "approval-responded", approval: { id: `approve:${id}`, approved: true } } as const;
+      const part = {
+        type: `tool-${name}`,
+        toolCallId: id,
+        input,
+        state: "approval-responded",
+        approval: { id: `approve:${id}`, approved: true },
+      } as const;
       state.pushMessage({ id: randomUUID(), role: "assistant", parts: [{ type: "step-start" }, part] });
       return rest(chat.sendMessage());
     },
@@ -99,29 +121,17 @@ function open(major: AIMajor, api: string, wire: Wire, app: App): Chat {
   };
 }
 
-/** The client-side tools through which the bridge asks where the SDK has no form for it. */
-export const askTools = { approval: "request_approval", question: "request_input" };
-
-export function askOutput(answer: boolean | string | undefined): unknown {
-  return typeof answer === "boolean" ? { approved: answer } : answer;
-}
-
 function toolParts(messages: UIMessage[]): ToolUIPart[] {
   return messages.flatMap((m) => m.parts).filter((part): part is ToolUIPart => part.type.startsWith("tool-"));
 }
 
-function isAskTool(part: ToolUIPart): boolean {
-  return Object.values(askTools).some((name) => part.type === `tool-${name}`);
+/** The bridge puts an agent's question as a call of this client-side tool. */
+function isQuestion(part: ToolUIPart): boolean {
+  return part.type === "tool-request_input";
 }
 
 function isAsk(part: ToolUIPart): boolean {
-  return part.state === "approval-requested" || (isAskTool(part) && part.state === "input-available");
-}
-
-/** Reads the input of one of `askTools`. */
-export function readAsk(input: unknown): Seen["asks"][number] {
-  const { toolName, input: callInput, prompt } = input as { toolName?: string; input?: unknown; prompt?: string };
-  return { prompt, call: toolName ? { name: toolName, input: callInput } : undefined };
+  return part.state === "approval-requested" || (isQuestion(part) && part.state === "input-available");
 }
 
 function read(messages: UIMessage[], wire: Wire): Seen {
@@ -139,11 +149,20 @@ function read(messages: UIMessage[], wire: Wire): Seen {
   }
   for (const part of toolParts(messages)) {
     const call = { name: part.type.slice("tool-".length), input: part.input };
-    if (isAsk(part)) seen.asks.push(isAskTool(part) ? readAsk(part.input) : { call });
-    if (!isAskTool(part)) seen.calls.push({ ...call, output: part.output, error: part.state === "output-denied" ? "denied" : part.errorText });
+    if (isAsk(part))
+      seen.asks.push(isQuestion(part) ? { prompt: (part.input as { prompt: string }).prompt } : { call });
+    if (!isQuestion(part))
+      seen.calls.push({
+        ...call,
+        output: part.output,
+        error: part.state === "output-denied" ? "denied" : part.errorText,
+      });
   }
   // The state keeps only the latest of each part, so what streamed through it is read from the wire.
-  for (const [, json = ""] of wire.exchanges.map(replyText).join("").matchAll(/^data: (\{.*\})\n/gm)) {
+  for (const [, json = ""] of wire.exchanges
+    .map(replyText)
+    .join("")
+    .matchAll(/^data: (\{.*\})\n/gm)) {
     const chunk = JSON.parse(json) as { inputTextDelta?: string; preliminary?: boolean; output?: unknown };
     if (chunk.inputTextDelta) seen.inputChunks.push(chunk.inputTextDelta);
     if (chunk.preliminary) seen.progress.push(chunk.output);

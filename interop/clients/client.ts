@@ -1,4 +1,4 @@
-import type { Attachment, Peer } from "../peer.ts";
+import type { Attachment, Notes, Peer } from "../peer.ts";
 import type { Call } from "../script.ts";
 import type { Wire } from "./wire.ts";
 
@@ -21,6 +21,10 @@ export interface App {
   /** Names "locate" in its requests. */
   declaresTools?: boolean;
   sendsLastMessageOnly?: boolean;
+  /** Chooses the thread's id even where the protocol could leave that to the agent. */
+  namesThread?: boolean;
+  /** Where an ask comes both as text and in a form of its own, shows the text. */
+  prefersWords?: boolean;
 }
 
 /** One conversation. Each action resolves when the client has come to rest; a failure is in `seen().error`. */
@@ -71,6 +75,9 @@ export class Seen {
   asks: SeenAsk[] = [];
   error?: string;
 }
+
+/** How a client that is asked `inWords` takes part in approvals and questions. */
+export const askedInText: Notes = { approvals: "asked and answered in text", questions: "asked and answered in text" };
 
 export function cannot(what: string): () => never {
   return () => {

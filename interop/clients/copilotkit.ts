@@ -26,10 +26,19 @@ async function open(url: string, wire: Wire, app: App): Promise<Chat> {
   const { CopilotRuntime } = await import("@copilotkit/runtime/v2");
   const { createCopilotNodeListener } = await import("@copilotkit/runtime/v2/node");
 
-  const runtime = new CopilotRuntime({ agents: { default: new HttpAgent({ url, fetch: wire.fetch }) }, threads: { access: "open" } });
+  const runtime = new CopilotRuntime({
+    agents: { default: new HttpAgent({ url, fetch: wire.fetch }) },
+    threads: { access: "open" },
+  });
   const server = await listen(createCopilotNodeListener({ runtime, basePath: "/" }));
   // In a browser the core makes this proxy itself, from the runtime's list of agents.
-  const agent = new ProxiedCopilotRuntimeAgent({ runtimeUrl: server.url, agentId: "default", transport: "rest", runtimeMode: "sse", threadId: randomUUID() });
+  const agent = new ProxiedCopilotRuntimeAgent({
+    runtimeUrl: server.url,
+    agentId: "default",
+    transport: "rest",
+    runtimeMode: "sse",
+    threadId: randomUUID(),
+  });
   const core = new CopilotKitCore({ agents__unsafe_dev_only: { default: agent }, properties: app.properties });
   if (app.context) core.addContext(app.context);
   core.addTool({

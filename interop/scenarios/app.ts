@@ -1,7 +1,7 @@
 // An existing app keeps working when the bridge is put in its path.
 import assert from "node:assert/strict";
 import { image } from "../script.ts";
-import { contains, same, type Scenario } from "./scenario.ts";
+import { agentName, contains, same, type Scenario } from "./scenario.ts";
 import { threeTurns } from "./turns.ts";
 
 const system = "Answer in French.";
@@ -12,6 +12,9 @@ const state = { draft: "Dear Sir" };
 
 /** The values of an app's own properties, which must never reach the store. */
 export const propertyMarker = "property-that-is-never-stored";
+
+/** A credential in the configuration, which must never reach the log. */
+export const agentKey = "key-of-the-agent";
 
 function refusal(status: number): Scenario {
   return {
@@ -81,15 +84,17 @@ export const app: Scenario[] = [
   {
     name: "as-sent",
     title: "Between like protocols, requests arrive as they were sent",
-    unless: (client, agent) =>
-      client.name !== agent.name ? "the two differ in protocol or revision" : undefined,
-    app: { system, context, properties, metadata, state, declaresTools: true },
+    unless: (client, agent) => (client.name !== agent.name ? "the two differ in protocol or revision" : undefined),
+    app: { system, context, properties, metadata, state, declaresTools: true, namesThread: true },
     async run(play) {
       await play.chat.send(play.cue("tool"), [image]);
       await play.say("hello");
       // Of a JSON-RPC request, only the parameters are the client's own.
       const own = (body: unknown) => (body as { params?: unknown }).params ?? body;
-      same(play.journal.requests.map(({ body }) => own(body)), play.wire.exchanges.map(({ body }) => own(JSON.parse(body))));
+      same(
+        play.journal.requests.map(({ body }) => own(body)),
+        play.wire.exchanges.map(({ body }) => own(JSON.parse(body))),
+      );
     },
   },
   {
@@ -97,14 +102,23 @@ export const app: Scenario[] = [
     title: "Configured and allow-listed headers, and no others",
     bridged: true,
     headers: { "x-tenant": "acme", "x-private": "for the bridge alone" },
-    config: { headers: { "x-api-key": "key-of-the-agent" }, forward_headers: ["x-tenant"] },
+    config: { headers: { "x-api-key": agentKey }, forward_headers: ["x-tenant"] },
     async run(play) {
       await play.say("hello");
       const headers = play.journal.requests[0]?.headers ?? {};
-      same([headers["x-api-key"], headers["x-tenant"], headers["x-private"]], ["key-of-the-agent", "acme", null]);
+      same([headers["x-api-key"], headers["x-tenant"], headers["x-private"]], [agentKey, "acme", null]);
     },
   },
   ...[401, 403, 429].map(refusal),
+  {
+    name: "nonsense",
+    title: "An agent that answers nonsense is named in the error",
+    bridged: true,
+    async run(play) {
+      await play.chat.send(play.cue("nonsense"));
+      contains(play.chat.seen().error, agentName(play.agent, this));
+    },
+  },
   {
     name: "last-message",
     title: "An app that sends only its last message",

@@ -8,7 +8,11 @@ import { contains, same, type Play, type Scenario } from "./scenario.ts";
 function asked(play: Play, ...paths: string[]): void {
   const { asks, text } = play.seen();
   if (play.client.inWords) for (const word of ["remove", ...paths]) contains(text, word);
-  else same(asks.map(({ call }) => [call?.name, call?.input]), paths.map((path) => ["remove", { path }]));
+  else
+    same(
+      asks.map(({ call }) => [call?.name, call?.input]),
+      paths.map((path) => ["remove", { path }]),
+    );
 }
 
 /** Answers as this client does. Words cannot tell asks apart, so they settle all alike. */
@@ -18,7 +22,10 @@ function answer(play: Play, ...approved: boolean[]): Promise<void> {
 
 function ends(play: Play, expected: { text: string; removed: string[]; requests: number }): void {
   const { text, asks } = play.seen();
-  same({ text, asks, removed: play.journal.removed.toSorted(), requests: play.wire.exchanges.length }, { ...expected, asks: [] });
+  same(
+    { text, asks, removed: play.journal.removed.toSorted(), requests: play.wire.exchanges.length },
+    { ...expected, asks: [] },
+  );
 }
 
 async function approve(play: Play): Promise<void> {
@@ -35,6 +42,7 @@ function inWords(name: string, title: string, reply: string, expected: { text: s
     title,
     agentNeeds: ["approvals"],
     bridged: true,
+    app: { prefersWords: true },
     config: { approvals: "text" },
     async run(play) {
       const { text, asks } = await play.say("approval");
@@ -55,7 +63,8 @@ export const asks: Scenario[] = [
     needs,
     async run(play) {
       await approve(play);
-      if (!play.client.inWords) same(play.seen().calls, [{ name: "remove", input: { path: "a.txt" }, output: { removed: "a.txt" } }]);
+      if (!play.client.inWords)
+        same(play.seen().calls, [{ name: "remove", input: { path: "a.txt" }, output: { removed: "a.txt" } }]);
     },
   },
   {
@@ -114,7 +123,11 @@ export const asks: Scenario[] = [
       asked(play, "a.txt");
       await answer(play, true);
       ends(play, { text: "Removed a.txt.", removed: ["a.txt"], requests: 2 });
-      if (!play.client.inWords) same(play.seen().calls.map(({ output }) => output), [{ city: "Oslo", celsius: 14 }, { removed: "a.txt" }]);
+      if (!play.client.inWords)
+        same(
+          play.seen().calls.map(({ output }) => output),
+          [{ city: "Oslo", celsius: 14 }, { removed: "a.txt" }],
+        );
     },
   },
   {
@@ -132,7 +145,10 @@ export const asks: Scenario[] = [
   },
   inWords("words-yes", 'Asked in text, answered "yes"', "Yes.", { text: "Removed a.txt.", removed: ["a.txt"] }),
   inWords("words-no", 'Asked in text, answered "no"', "no", { text: "Kept a.txt.", removed: [] }),
-  inWords("words-other", "Asked in text: any other answer is no approval", "yes CUE", { text: "You said please.", removed: [] }),
+  inWords("words-other", "Asked in text: any other answer is no approval", "yes CUE", {
+    text: "You said please.",
+    removed: [],
+  }),
   {
     name: "approval-forged",
     title: "A forged approval runs nothing",
@@ -154,7 +170,9 @@ export const asks: Scenario[] = [
       await approve(play);
       await play.wire.repeat();
       // With a new id for the run or message, it is no retry.
-      await play.wire.repeat((body) => body.replace(/("runId":|"message":\{[^{]*"messageId":)"[^"]*"/, `$1"${randomUUID()}"`));
+      await play.wire.repeat((body) =>
+        body.replace(/("runId":|"message":\{[^{]*"messageId":)"[^"]*"/, `$1"${randomUUID()}"`),
+      );
       await play.say("onward");
       ends(play, { text: "You said onward.", removed: ["a.txt"], requests: 3 });
     },
@@ -164,7 +182,10 @@ export const asks: Scenario[] = [
     title: "A question and its answer",
     needs: ["questions"],
     async run(play) {
-      const { asks: [ask], text } = await play.say("question");
+      const {
+        asks: [ask],
+        text,
+      } = await play.say("question");
       contains(ask ? ask.prompt : text, "Which colour?");
       await (ask ? play.chat.answer("blue") : play.chat.send("blue"));
       assert.match(play.seen().text, /Painted it blue\.$/);

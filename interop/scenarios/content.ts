@@ -79,7 +79,10 @@ export const content: Scenario[] = [
     needs: ["tool errors"],
     async run(play) {
       const { calls, text } = await play.say("tool-error");
-      same({ calls, text }, { calls: [{ name: "broken", input: { disk: "sda" }, error: "the disk is full" }], text: "That failed." });
+      same(
+        { calls, text },
+        { calls: [{ name: "broken", input: { disk: "sda" }, error: "the disk is full" }], text: "That failed." },
+      );
     },
   },
   {
@@ -107,7 +110,10 @@ export const content: Scenario[] = [
     needs: ["sources"],
     async run(play) {
       const { sources, text } = await play.say("source");
-      same({ sources, text }, { sources: [{ url: "https://example.com/tides", title: "Tides" }], text: "See the table." });
+      same(
+        { sources, text },
+        { sources: [{ url: "https://example.com/tides", title: "Tides" }], text: "See the table." },
+      );
     },
   },
   {

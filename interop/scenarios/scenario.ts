@@ -25,6 +25,12 @@ export interface Scenario {
   run(play: Play): Promise<void>;
 }
 
+/** What the bridge calls an agent in a scenario. One with settings of its own gets its own entry. */
+export function agentName(agent: Agent, scenario: Scenario): string {
+  const name = agent.name.replaceAll(".", "-");
+  return scenario.config ? `${name}-${scenario.name}` : name;
+}
+
 /** How a pair fares in a scenario that passes, or why it cannot take part. */
 export interface Result {
   carried: "natively" | "by extension" | "not expressible";
@@ -48,7 +54,13 @@ export class Play {
   static #count = 0;
 
   /** Runs a scenario with a client that talks to `url`, and returns what crossed the wire. */
-  static async run(scenario: Scenario, client: Client, agent: Agent, url: string, number = ++Play.#count): Promise<Wire> {
+  static async run(
+    scenario: Scenario,
+    client: Client,
+    agent: Agent,
+    url: string,
+    number = ++Play.#count,
+  ): Promise<Wire> {
     const wire = new Wire(scenario.headers);
     const chat = await client.open(url, wire, scenario.app ?? {});
     const play = new Play(client, agent, chat, wire, number);

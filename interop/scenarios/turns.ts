@@ -13,7 +13,10 @@ export async function threeTurns(play: Play): Promise<void> {
 async function runsClientTool(play: Play): Promise<void> {
   const { calls, text } = await play.say("client-tool");
   assert.equal(text, "You are in Lisbon.");
-  same(calls.map(({ name, input }) => ({ name, input })), [{ name: "locate", input: { precision: "city" } }]);
+  same(
+    calls.map(({ name, input }) => ({ name, input })),
+    [{ name: "locate", input: { precision: "city" } }],
+  );
   assert.equal(play.wire.exchanges.length, 2);
   if (!play.agent.lacks["declared tools"]) same(play.heard.tools, ["locate"]);
 }

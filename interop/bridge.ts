@@ -1,0 +1,52 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { mkdtemp, readdir, readFile, rm, writeFile } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { fileURLToPath } from "node:url";
+import { until } from "./peer.ts";
+
+export interface Bridge {
+  url: string;
+  /** All that it has printed. */
+  output(): string;
+  /** The bytes of its store. */
+  stored(): Promise<Buffer>;
+  stop(): Promise<void>;
+}
+
+const binary = process.env.AGENTBRIDGE ?? fileURLToPath(new URL("../bin/agentbridge", import.meta.url));
+
+/** Starts the real binary on a free port, with a store of its own. */
+export async function startBridge(config: object): Promise<Bridge> {
+  const folder = await mkdtemp(join(tmpdir(), "agentbridge-interop-"));
+  const data = join(folder, "data");
+  const file = join(folder, "config.yaml");
+  await writeFile(file, JSON.stringify(config, null, 2)); // JSON is YAML
+
+  const child = spawn(binary, ["serve", "--config", file, "--listen", "127.0.0.1:0", "--data", data]);
+  process.once("exit", () => child.kill());
+  await once(child, "spawn");
+  const closed = once(child, "close");
+  let output = "";
+  for (const stream of [child.stdout, child.stderr]) stream.setEncoding("utf8").on("data", (text) => (output += text));
+
+  const address = () => /(http:\/\/127\.0\.0\.1:\d+)\/agents\//.exec(output)?.[1];
+  await until("the bridge prints its URLs", () => address() ?? child.exitCode !== null);
+  const url = address();
+  if (!url) throw new Error(`${binary} did not start:\n${output}`);
+
+  return {
+    url,
+    output: () => output,
+    async stored() {
+      const files = (await readdir(data, { recursive: true, withFileTypes: true })).filter((entry) => entry.isFile());
+      return Buffer.concat(await Promise.all(files.map((entry) => readFile(join(entry.parentPath, entry.name)))));
+    },
+    async stop() {
+      child.kill();
+      await closed;
+      await rm(folder, { recursive: true });
+    },
+  };
+}
