@@ -10,6 +10,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"agentbridge/codecs/a2a"
+	"agentbridge/codecs/agui"
 	"agentbridge/internal/agents/demo"
 	"agentbridge/internal/codec"
 	"agentbridge/internal/config"
@@ -21,6 +22,7 @@ import (
 func Codecs() []codec.Codec {
 	return []codec.Codec{
 		a2a.Codec,
+		agui.Codec,
 		demo.Codec,
 	}
 }

@@ -40,9 +40,9 @@ type letter struct {
 	TurnID       string
 	Request      *Request
 	// These are for replies.
-	Run   int
-	Err   *model.Error
-	Moved bool
+	Run           int
+	Err           *model.Error
+	Moved, Joined bool
 }
 
 // errMoved says that the thread changed hands, so the caller should look again.
@@ -85,7 +85,7 @@ func (b *Bridge) carryOut(ctx context.Context, l letter) (reply letter, err erro
 			if err != nil {
 				return err
 			}
-			reply.TurnID, reply.Run, t.watched = u.id, n, time.Now()
+			reply.TurnID, reply.Run, reply.Joined, t.watched = u.id, n, !u.headChanged, time.Now()
 		}
 		return nil
 	})
@@ -200,6 +200,7 @@ func (b *Bridge) startAt(ctx context.Context, owner string, req *Request) (run *
 	if err != nil {
 		return nil, err
 	}
+	run.Joined = reply.Joined
 	if agent, _ := b.Agent(req.Agent); run.remote != nil && req.Tied && !agent.Outlive {
 		context.AfterFunc(ctx, func() {
 			if events, start := run.Log(); !slices.ContainsFunc(events[start:], isEnd) {

@@ -17,6 +17,8 @@ type Run struct {
 	// Status and Updated are those of the turn when the Run was made.
 	Status  Status
 	Updated time.Time
+	// Joined says that the run was there already, so the client may have part of it.
+	Joined bool
 
 	log      *log
 	start    int
@@ -62,6 +64,7 @@ func (u *turn) view(ctx context.Context, n int) (*Run, error) {
 			run.start, n = i, n-1
 		}
 	}
+	run.Joined = run.start < len(u.log.snapshot())
 	if t.foreign() != nil && u.active() {
 		run.log = &log{events: u.log.snapshot(), stored: u.log.stored}
 		run.remote = &remoteLog{bridge: t.bridge, key: t.key, ref: t.ref, seq: u.seq, owner: t.owner}

@@ -127,6 +127,17 @@ func (s *Server) Body(w http.ResponseWriter, r *http.Request) ([]byte, error) {
 	return body, nil
 }
 
+// Cancel is the route behind a stop button. A thread with nothing to stop is no
+// error, since the button may be pressed just as the run ends.
+func (s *Server) Cancel(w http.ResponseWriter, r *http.Request, threadID string) {
+	err := s.Bridge.Cancel(r.Context(), Key(r, threadID), "")
+	if err != nil && model.AsError(err, model.Internal).Kind != model.Conflict {
+		Refuse(w, err)
+		return
+	}
+	w.WriteHeader(http.StatusNoContent)
+}
+
 // Refuse answers with an error's status and its sentence as plain text, which is
 // what clients show of a reply that is not a stream.
 func Refuse(w http.ResponseWriter, err error) {

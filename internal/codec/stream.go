@@ -20,6 +20,8 @@ type Stream struct {
 	KeepAlive string
 	// Replay sends the turn from its start. Otherwise its earlier runs only prime the encoder.
 	Replay bool
+	// Primed, if set, is called between the priming and the first event that is sent.
+	Primed func()
 }
 
 // Stream answers a request with a run. If the agent has refused the run with 401,
@@ -56,7 +58,9 @@ func (s *Server) Stream(w http.ResponseWriter, r *http.Request, run *bridge.Run,
 	for _, event := range events[:from] {
 		discarded = out.encoder.Encode(discarded[:0], event)
 	}
-	priming = false
+	if priming = false; stream.Primed != nil {
+		stream.Primed()
+	}
 
 	sink := bridge.Sink{Write: out.write, KeepAlive: keepAlive}
 	if out.conn != nil {

@@ -2,6 +2,7 @@ package jsonx
 
 import (
 	"bytes"
+	"slices"
 	"strconv"
 	"unicode/utf8"
 
@@ -61,14 +62,25 @@ func (b Builder) Raw(name string, value []byte) Builder {
 	return b.name(name).value(value)
 }
 
+// Object adds an object that fill builds in place.
+func (b Builder) Object(name string, fill func(Builder) Builder) Builder {
+	b.buf = fill(Open(b.name(name).buf)).Close()
+	return b
+}
+
 // Merge adds the members of object whose names the builder does not have yet.
 func (b Builder) Merge(object []byte) Builder {
 	if len(object) == 0 {
 		return b
 	}
+	return b.Members(Parse(object))
+}
+
+// Members is like Merge, for the members of o that nobody has read.
+func (b Builder) Members(o *Object) Builder {
 	have := Parse(append(bytes.Clone(b.buf[b.start:]), '}'))
-	for _, m := range Parse(object).members {
-		if have.Peek(string(m.name)) == nil {
+	for _, m := range o.members {
+		if !m.used && have.Peek(string(m.name)) == nil {
 			b = b.quotedName(m.name).value(m.value)
 		}
 	}
@@ -95,6 +107,30 @@ func (b Builder) quotedName(name []byte) Builder {
 func (b Builder) value(value []byte) Builder {
 	b.buf = AppendValue(b.buf, value)
 	return b
+}
+
+// Array returns valid JSON values as an array.
+func Array(items [][]byte) []byte { return appendArray(nil, items) }
+
+// Array adds an array of valid JSON values.
+func (b Builder) Array(name string, items [][]byte) Builder {
+	b.buf = appendArray(b.name(name).buf, items)
+	return b
+}
+
+func appendArray(dst []byte, items [][]byte) []byte {
+	size := len("[]}")
+	for _, item := range items {
+		size += len(item) + 1
+	}
+	array := append(slices.Grow(dst, size), '[')
+	for i, item := range items {
+		if i > 0 {
+			array = append(array, ',')
+		}
+		array = AppendValue(array, item)
+	}
+	return append(array, ']')
 }
 
 // AppendValue appends a valid JSON value, on one line and as valid UTF-8.

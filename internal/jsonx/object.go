@@ -113,6 +113,25 @@ func (o *Object) Skip(names ...string) {
 	}
 }
 
+// SkipNulls marks as used the members that are null.
+func (o *Object) SkipNulls() {
+	for i := range o.members {
+		if m := &o.members[i]; IsNull(m.value) {
+			m.used = true
+		}
+	}
+}
+
+// Objects returns the items of an array member, like [Object.Object].
+func (o *Object) Objects(name string) (objects []*Object) {
+	var items []jsontext.Value
+	_ = Unmarshal(o.find(name, true), &items) // anything else has no items
+	for _, item := range items {
+		objects = append(objects, Parse(item))
+	}
+	return objects
+}
+
 // Raw returns a copy of a member, which may be null, or nil if there is none.
 func (o *Object) Raw(name string) []byte { return bytes.Clone(o.find(name, true)) }
 

@@ -1,0 +1,33 @@
+// Package agui speaks AG-UI 1.x, and the 0.x that came before it.
+//
+// The protocol's Go SDK predates 1.0, so the wire forms are written here. A client
+// says which version it is in its request; an agent's events are read in any form.
+package agui
+
+import (
+	"io"
+	"iter"
+
+	"agentbridge/internal/codec"
+	"agentbridge/internal/frame"
+	"agentbridge/model"
+)
+
+const (
+	protocol = "agui"
+	version  = "1.0"
+)
+
+// Codec is AG-UI's row in the table of codecs.
+var Codec = codec.Codec{
+	Kind: protocol,
+	Read: func(r io.Reader, limit int) iter.Seq2[model.ChatEvent, error] {
+		return codec.Decode(frame.NewEvents(r, limit).Next, new(decoder))
+	},
+	Writers: map[string]func(func(model.Report)) codec.Encoder{
+		protocol: func(report func(model.Report)) codec.Encoder { return &encoder{report: report} },
+	},
+	Dial:  dial,
+	Mount: mount,
+	Route: "/agui",
+}
