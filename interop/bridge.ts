@@ -34,7 +34,10 @@ export async function startBridge(config: object): Promise<Bridge> {
   const address = () => /(http:\/\/127\.0\.0\.1:\d+)\/agents\//.exec(output)?.[1];
   await until("the bridge prints its URLs", () => address() ?? child.exitCode !== null);
   const url = address();
-  if (!url) throw new Error(`${binary} did not start:\n${output}`);
+  if (!url) {
+    await rm(folder, { recursive: true });
+    throw new Error(`${binary} did not start:\n${output}`);
+  }
 
   return {
     url,

@@ -41,6 +41,8 @@ export interface Peer {
   name: string;
   /** The protocol, as the bridge's configuration names it. */
   kind: string;
+  /** Set where one kind has wire formats that cannot read each other. */
+  format?: string;
   /** What it cannot express, each with the reason. */
   lacks: Notes;
   /** What it expresses through an extension point, each with the form. */

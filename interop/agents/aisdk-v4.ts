@@ -22,6 +22,7 @@ import { Journal } from "./journal.ts";
 export const aisdkV4Agent: Agent = {
   name: versioned("ai", "ai-4"),
   kind: "aisdk",
+  format: "v4",
   lacks: {
     ...aisdkLacks,
     approvals: "tool approval came with AI SDK 6",
@@ -34,7 +35,7 @@ export const aisdkV4Agent: Agent = {
 };
 
 function chat(request: Request, response: Response): void {
-  const { messages, ...properties } = request.body as { messages: Message[] };
+  const { message, messages = [message], ...properties } = request.body as { message: Message; messages?: Message[] };
   const { cue, journal } = Journal.hear({
     texts: messages.filter((m) => m.role !== "system").map((m) => m.content),
     files:

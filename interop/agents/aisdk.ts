@@ -33,7 +33,11 @@ export function aisdkAgent(major: AIMajor): Agent {
 
 async function chat(major: AIMajor, request: Request, response: Response): Promise<void> {
   const sdk = ai[major];
-  const { messages, ...properties } = request.body as { messages: UIMessage[] };
+  const {
+    message,
+    messages = [message],
+    ...properties
+  } = request.body as { message: UIMessage; messages?: UIMessage[] };
   const texts = (some: UIMessage[]) =>
     some.flatMap((m) => m.parts).flatMap((part) => (part.type === "text" ? [part.text] : []));
   const user = messages.findLast((m) => m.role === "user");

@@ -46,6 +46,8 @@ export class Watcher {
     if (name === "on_interrupt") this.#customInterrupt = String(value);
     else if (name === "file") this.seen.files.push(fromDataURL(value.url));
     else if (name === "source") this.seen.sources.push({ url: value.url, title: value.title });
+    else if (name === "tool_progress") this.seen.progress.push(value.output);
+    else if (name === "subagent_started") this.seen.subagents.push(value.name);
     else this.seen.data.push(value);
   }
 

@@ -16,6 +16,7 @@ import { replyText, type Wire } from "./wire.ts";
 export const aisdkV4Client: Client = {
   name: versioned("ai", "ai-4"),
   kind: "aisdk",
+  format: "v4",
   route: "/aisdk/v4",
   lacks: {
     ...aisdkLacks,

@@ -1,7 +1,7 @@
 // An existing app keeps working when the bridge is put in its path.
 import assert from "node:assert/strict";
 import { image } from "../script.ts";
-import { agentName, contains, same, type Scenario } from "./scenario.ts";
+import { agentName, contains, same, type Play, type Scenario } from "./scenario.ts";
 import { threeTurns } from "./turns.ts";
 
 const system = "Answer in French.";
@@ -15,6 +15,15 @@ export const propertyMarker = "property-that-is-never-stored";
 
 /** A credential in the configuration, which must never reach the log. */
 export const agentKey = "key-of-the-agent";
+
+function arrivedAsSent({ journal, wire }: Play): void {
+  // Of a JSON-RPC request, only the parameters are the client's own.
+  const own = (body: unknown) => (body as { params?: unknown }).params ?? body;
+  same(
+    journal.requests.map(({ body }) => own(body)),
+    wire.exchanges.map(({ body }) => own(JSON.parse(body))),
+  );
+}
 
 function refusal(status: number): Scenario {
   return {
@@ -89,12 +98,7 @@ export const app: Scenario[] = [
     async run(play) {
       await play.chat.send(play.cue("tool"), [image]);
       await play.say("hello");
-      // Of a JSON-RPC request, only the parameters are the client's own.
-      const own = (body: unknown) => (body as { params?: unknown }).params ?? body;
-      same(
-        play.journal.requests.map(({ body }) => own(body)),
-        play.wire.exchanges.map(({ body }) => own(JSON.parse(body))),
-      );
+      arrivedAsSent(play);
     },
   },
   {
@@ -125,6 +129,13 @@ export const app: Scenario[] = [
     clientNeeds: ["partial history"],
     bridged: true,
     app: { sendsLastMessageOnly: true },
-    run: threeTurns,
+    async run(play) {
+      const { client, agent } = play;
+      if (client.kind !== agent.kind || client.format !== agent.format || client.kind === "a2a")
+        return threeTurns(play);
+      // Such an app's own backend keeps the history under the thread's id, and would get it twice if the bridge added it.
+      for (const cue of ["one", "two"]) assert.equal((await play.say(cue)).text, `You said ${cue}.`);
+      arrivedAsSent(play);
+    },
   },
 ];
