@@ -97,12 +97,19 @@ func (n note) unwrap(object model.JSON) model.JSON {
 	return object
 }
 
+// toolName keeps a tool from passing for a request to the user.
+func toolName(call model.ToolCallContext) string {
+	if isUserRequest(call.Label()) {
+		return "tool"
+	}
+	return call.Label()
+}
+
 func callPart(call model.ToolCallContext) *a2a.Part {
-	f, n := function{ID: call.ID, Name: call.Label()}, callNote(call)
+	f, n := function{ID: call.ID, Name: toolName(call)}, callNote(call)
 	f.Args, n.Wrapped = asObject(call.Input)
-	if call.Name == "" || isUserRequest(call.Name) {
-		// A tool must not pass for a request to the user by its name.
-		f.Name, n.Value = cmp.Or(call.Kind, "tool"), jsonx.Quote(call.Name)
+	if f.Name != call.Name {
+		n.Value = jsonx.Quote(call.Name)
 	}
 	part := f.part(adkCall, n)
 	if call.Executor == model.ByClient {
@@ -211,7 +218,7 @@ func answerPart(id string, answer model.Answer) *a2a.Part {
 	case model.ClientTool:
 		result := *cmp.Or(answer.Result(), &model.ToolResult{})
 		result.ID = id
-		return resultPart(answer.Ask.Call.Label(), result, n)
+		return resultPart(toolName(answer.Ask.Call), result, n)
 	case model.Approval:
 		n.Option, n.Value, n.Error, n.Native = answer.Option, answer.Value, answer.Reason, nativeOf(answer.Extra)
 		response := jsonx.Open(nil).Raw("confirmed", jsonx.Marshal(granted)).Raw("payload", keptIn(answer.Extra).Payload)

@@ -212,7 +212,7 @@ func (c *client) task(ctx context.Context, m method, id a2a.TaskID, limit int) (
 	if err != nil {
 		return nil, err
 	}
-	defer body.Close()
+	defer func() { _ = body.Close() }()
 	data, err := readAll(body, limit)
 	if err != nil {
 		return nil, codec.Unreached(err)

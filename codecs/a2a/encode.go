@@ -61,11 +61,11 @@ func (e *encoder) Encode(dst []byte, event model.ChatEvent) []byte {
 
 func (e *encoder) write(event a2a.Event) {
 	out, err := e.appendEvent(append(e.out, "data: "...), event)
-	if err != nil {
+	if out = append(out, "\n\n"...); err != nil {
 		e.report(codec.Lost("content that is nested too deeply"))
 		return
 	}
-	e.out = append(out, "\n\n"...)
+	e.out = out
 }
 
 // appendEvent appends the JSON-RPC response that holds an event.
@@ -101,11 +101,11 @@ func (t *task) add(event model.ChatEvent) {
 		t.addText(t.texts[e.ID], "", e.Extra, true)
 		delete(t.texts, e.ID)
 	case model.ToolStart:
-		t.calls[e.Call.ID], t.unsaid = &outgoingCall{name: e.Call.Label()}, &e.Call
+		t.calls[e.Call.ID], t.unsaid = &outgoingCall{name: toolName(e.Call)}, &e.Call
 	case model.ToolInputDelta:
 		t.addInput(e)
 	case model.ToolInput:
-		t.calls[e.Call.ID] = &outgoingCall{name: e.Call.Label()}
+		t.calls[e.Call.ID] = &outgoingCall{name: toolName(e.Call)}
 		t.tell(callPart(e.Call))
 	case model.ToolResult:
 		if call := t.calls[e.ID]; call != nil { // or it is late, and belongs to a task that is over

@@ -19,6 +19,7 @@ import (
 
 	"agentbridge/bridge"
 	"agentbridge/internal/codec"
+	"agentbridge/internal/config"
 	"agentbridge/internal/jsonx"
 	"agentbridge/model"
 )
@@ -159,9 +160,9 @@ func (x *exchange) send(params []byte, streams bool) error {
 	if err != nil {
 		return err
 	}
-	config := send.Config
-	if config.PushConfig != nil {
-		if err := x.pushes.check(config.PushConfig); err != nil {
+	options := send.Config
+	if options.PushConfig != nil {
+		if err := x.pushes.check(options.PushConfig); err != nil {
 			return err
 		}
 	}
@@ -170,21 +171,21 @@ func (x *exchange) send(params []byte, streams bool) error {
 		return err
 	}
 	x.pushes.wake(run.TurnID)
-	if config.PushConfig != nil {
-		if err := x.pushes.add(codec.Key(x.r, run.ThreadID), run.TurnID, config.PushConfig, x.legacy); err != nil {
+	if options.PushConfig != nil {
+		if err := x.pushes.add(codec.Key(x.r, run.ThreadID), run.TurnID, options.PushConfig, x.legacy); err != nil {
 			run.Report(codec.Lost("a push notification config: " + err.Error()))
 		}
 	}
 	// Echoing an attachment would double its cost, and some clients cap an event's size.
-	if config.HistoryLength == nil && len(params) > 1<<20 {
-		config.HistoryLength = new(0)
+	if options.HistoryLength == nil && len(params) > 1<<20 {
+		options.HistoryLength = new(0)
 	}
 	if streams {
-		x.stream(run, config.HistoryLength, func(log []model.ChatEvent, start int) int { return min(len(log), start+2) })
+		x.stream(run, options.HistoryLength, func(log []model.ChatEvent, start int) int { return min(len(log), start+2) })
 		return nil
 	}
 
-	if !config.ReturnImmediately {
+	if !options.ReturnImmediately {
 		if awaitEnd(x.r.Context(), run) != nil {
 			return nil //nolint:nilerr // the client has left, and the task goes on
 		}
@@ -193,7 +194,7 @@ func (x *exchange) send(params []byte, streams bool) error {
 	if refusal := run.Refusal(x.r.Context(), refusalTime); refusal != nil {
 		return refusal
 	}
-	body, err := x.appendEvent(nil, taskOf(run, config.HistoryLength, run.Report))
+	body, err := x.appendEvent(nil, taskOf(run, x.Settings(x.r), options.HistoryLength, run.Report))
 	if err == nil {
 		writeJSON(x.w, http.StatusOK, body)
 	}
@@ -214,7 +215,31 @@ func (x *exchange) start(send *a2a.SendMessageRequest, params []byte) (run *brid
 		}
 		req.ThreadID = uuid.NewSHA1(uuid.NameSpaceOID, identity).String()
 	}
+	if answer, ok := x.filledForm(send.Message); ok && req.Answers == nil {
+		req.Messages, req.Answers = req.Messages[:len(req.Messages)-1], []model.Answer{answer}
+	}
 	return x.Bridge.Start(x.r.Context(), req)
+}
+
+// filledForm reads a message that is one data part as the answer to its task's
+// open input, which is how a client that does not know ADK's convention replies.
+func (x *exchange) filledForm(message *a2a.Message) (answer model.Answer, ok bool) {
+	if answer.Value = dataOf(message.Parts[0]); message.TaskID == "" || len(message.Parts) > 1 || answer.Value == nil {
+		return answer, false
+	}
+	run, err := x.turn(message.TaskID)
+	if err != nil {
+		return answer, false
+	}
+	log, _ := run.Log()
+	end, _ := log[len(log)-1].(model.End)
+	for _, ask := range end.Asks {
+		if ask.Kind == model.Input {
+			answer.Ask.ID = ask.ID
+			return answer, true
+		}
+	}
+	return answer, false
 }
 
 func (x *exchange) subscribe(id a2a.TaskID) error {
@@ -233,7 +258,7 @@ func (x *exchange) subscribe(id a2a.TaskID) error {
 func (x *exchange) stream(run *bridge.Run, historyLength *int, known func(log []model.ChatEvent, start int) int) {
 	x.Stream(x.w, x.r, run, codec.Stream{NewEncoder: func(report func(model.Report)) codec.Encoder {
 		e := newEncoder(x.reply, report)
-		e.historyLength = historyLength
+		e.historyLength, e.inWords = historyLength, x.Settings(x.r).Approvals == config.InText
 		e.joinAfter(known(run.Log()))
 		return e
 	}})
@@ -254,8 +279,9 @@ func isOver(run *bridge.Run) bool {
 }
 
 // taskOf folds a turn's log, at a cost that is linear in its length.
-func taskOf(run *bridge.Run, historyLength *int, report func(model.Report)) *a2a.Task {
+func taskOf(run *bridge.Run, settings config.Agent, historyLength *int, report func(model.Report)) *a2a.Task {
 	t := newTask(report)
+	t.inWords = settings.Approvals == config.InText
 	log, _ := run.Log()
 	for _, event := range log {
 		t.add(event)

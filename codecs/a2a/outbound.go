@@ -229,7 +229,7 @@ func (r *run) exchange(ctx context.Context, m method, params any, extensions ...
 		return err
 	}
 	body = codec.Batched(body, r.call)
-	defer body.Close()
+	defer func() { _ = body.Close() }()
 
 	next, emit := frames(body, r.agent.target.EventSize), r.emit
 	for !r.done(ctx) {

@@ -91,11 +91,11 @@ func (p *pushes) add(key bridge.ThreadKey, taskID string, config *a2a.PushConfig
 		p.watches[taskID] = w
 		go p.watch(key, taskID, w)
 	}
-	others := without(w.hooks, config.ID)
-	if len(others) >= hooksPerTask {
+	hooks := append(without(w.hooks, config.ID), &hook{PushConfig: config, legacy: legacy})
+	if len(hooks) > hooksPerTask {
 		return model.Errorf(model.Invalid, "a task may have at most %d push notification configs", hooksPerTask)
 	}
-	w.hooks = append(others, &hook{PushConfig: config, legacy: legacy})
+	w.hooks = hooks
 	return nil
 }
 
@@ -150,7 +150,7 @@ func (p *pushes) watch(key bridge.ThreadKey, taskID string, w *watch) {
 				continue
 			}
 		default:
-			p.notify(ctx, run)
+			p.notify(ctx, key.Agent, run)
 			if isOver(run) && time.Since(run.Updated) > hookLife {
 				return
 			}
@@ -164,7 +164,7 @@ func (p *pushes) watch(key bridge.ThreadKey, taskID string, w *watch) {
 }
 
 // notify sends a task that has stopped to the hooks that have not heard of this run.
-func (p *pushes) notify(ctx context.Context, run *bridge.Run) {
+func (p *pushes) notify(ctx context.Context, agent string, run *bridge.Run) {
 	var sending sync.WaitGroup
 	defer sending.Wait()
 	for _, h := range p.hooks(run.TurnID) {
@@ -173,7 +173,7 @@ func (p *pushes) notify(ctx context.Context, run *bridge.Run) {
 		}
 		h.told = run.ID
 		sending.Go(func() {
-			task := taskOf(run, nil, ignore)
+			task := taskOf(run, p.server.Config.Agents[agent], nil, ignore)
 			err := p.post(ctx, h, task)
 			for attempt := 1; err != nil && attempt < pushAttempts && sleep(ctx, time.Duration(attempt)*time.Second); attempt++ {
 				err = p.post(ctx, h, task)

@@ -52,7 +52,7 @@ func (t tasks) GetTask(_ context.Context, req *a2a.GetTaskRequest) (*a2a.Task, e
 	if err != nil {
 		return nil, forSDK(err)
 	}
-	task := taskOf(run, req.HistoryLength, ignore)
+	task := taskOf(run, t.Settings(t.r), req.HistoryLength, ignore)
 	if t.legacy {
 		openData(task)
 	}

@@ -19,6 +19,8 @@ type task struct {
 	a2a.TaskInfo
 	send   func(a2a.Event) // may be nil
 	report func(model.Report)
+	// inWords leaves out ADK's form of a question.
+	inWords bool
 
 	status    a2a.TaskStatus
 	metadata  map[string]any
@@ -97,17 +99,16 @@ func (t *task) begin(start model.RunStart) {
 	delete(t.metadata, adkUsage)
 	if len(start.Answers) > 0 && !start.Spoken {
 		parts := convert(start.Answers, func(a model.Answer) *a2a.Part { return answerPart(a.Ask.ID, a) })
-		id := cmp.Or(start.RunID, t.nextID())
-		if len(start.Input) > 0 {
-			id += "-answers"
-		}
-		t.remember(t.message(id, a2a.MessageRoleUser, parts))
+		t.remember(t.message(t.nextID(), a2a.MessageRoleUser, parts))
 	}
 	for _, input := range start.Input {
 		if input.Role != model.User {
 			continue
 		}
-		id := cmp.Or(input.ID, t.nextID())
+		id := input.ID
+		if id == "" {
+			id = t.nextID()
+		}
 		t.history = append(t.history, func() *a2a.Message { // an attachment is decoded only if it is asked for
 			parts := userParts(input, func(model.Report) {})
 			if parts == nil {
@@ -215,10 +216,17 @@ func (t *task) end(end model.End) {
 	if end.Err != nil && len(end.Asks) > 0 {
 		question = strings.TrimSpace(end.Err.Error() + "\n\n" + question)
 	}
-	if question != "" {
+	asks := end.Asks
+	switch {
+	case question == "":
+	case t.inWords:
+		t.status.State = a2a.TaskStateInputRequired
+		parts = append(parts, a2a.NewTextPart(question))
+		asks = slices.DeleteFunc(slices.Clone(asks), func(a model.Ask) bool { return a.Kind != model.ClientTool })
+	default:
 		parts = append(parts, dress(a2a.NewTextPart(question), note{Type: noteQuestion}, nil))
 	}
-	parts = append(parts, convert(end.Asks, askPart)...)
+	parts = append(parts, convert(asks, askPart)...)
 	if end.Err != nil && len(end.Asks) == 0 {
 		parts, n.Kind, n.Code = a2a.ContentParts{a2a.NewTextPart(end.Err.Error())}, string(end.Err.Kind), end.Err.Code
 	}
