@@ -11,6 +11,7 @@ import (
 
 	"agentbridge/codecs/a2a"
 	"agentbridge/codecs/agui"
+	"agentbridge/codecs/aisdk"
 	"agentbridge/internal/agents/demo"
 	"agentbridge/internal/codec"
 	"agentbridge/internal/config"
@@ -23,6 +24,7 @@ func Codecs() []codec.Codec {
 	return []codec.Codec{
 		a2a.Codec,
 		agui.Codec,
+		aisdk.Codec,
 		demo.Codec,
 	}
 }

@@ -105,6 +105,7 @@ func (n *Normalizer) toolInput(update ToolCallContext) *openCall {
 	before := call.ToolCallContext
 	call.Name, call.Title = cmp.Or(update.Name, call.Name), cmp.Or(update.Title, call.Title)
 	call.Kind, call.Executor = cmp.Or(update.Kind, call.Kind), cmp.Or(update.Executor, call.Executor)
+	call.Subagent = cmp.Or(call.Subagent, update.Subagent)
 	call.Extra = call.Extra.merge(update.Extra)
 	if update.Input != nil {
 		call.Input = update.Input

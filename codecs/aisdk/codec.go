@@ -33,4 +33,7 @@ var Codec = codec.Codec{
 		protocol:   func(report func(model.Report)) codec.Encoder { return newEncoder(v6, report) },
 		protocolV4: func(report func(model.Report)) codec.Encoder { return newEncoder(v4, report) },
 	},
+	Dial:  dial,
+	Mount: mount,
+	Route: "/aisdk",
 }

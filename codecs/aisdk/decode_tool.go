@@ -105,7 +105,7 @@ func (d *decoder) toolOutput(call *seenCall, kind string, emit func(model.ChatEv
 	case "tool-output-available":
 		result.Output = d.chunk.Raw("output")
 	case "tool-output-error":
-		result.Error = cmp.Or(jsonx.ToText(d.chunk.Value("errorText")), "The tool failed.")
+		result.Error = cmp.Or(jsonx.ToText(d.chunk.Value("errorText")), failedText)
 	default:
 		result.Denied, result.Error = true, deniedText
 	}

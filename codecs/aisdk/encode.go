@@ -158,16 +158,21 @@ func (e *encoder) event(event model.ChatEvent) {
 
 func (e *encoder) startRun(start model.RunStart) {
 	if e.runs++; len(start.Input) > 0 {
-		for _, c := range e.shown {
-			c.part = part{}
-		}
-		e.message = message{}
-		e.forget()
+		e.newMessage()
 	}
 	if start.State != nil {
 		e.state = start.State
 	}
 	e.run, e.ownUsage = start, false
+}
+
+// newMessage notes that the client holds none of what was written so far.
+func (e *encoder) newMessage() {
+	for _, c := range e.shown {
+		c.part = part{}
+	}
+	e.message = message{}
+	e.forget()
 }
 
 // accept opens the stream. Nothing is written before it, so that a refusal can
@@ -335,9 +340,9 @@ func (e *encoder) endMetadata(end model.End) model.JSON {
 	return jsonx.Open(nil).Raw("usage", total).Raw(namespace, jsonx.Marshal(ours)).Close()
 }
 
-func put[V any](m *map[string]V, key string, value V) {
+func put[K comparable, V any](m *map[K]V, key K, value V) {
 	if *m == nil {
-		*m = map[string]V{}
+		*m = map[K]V{}
 	}
 	(*m)[key] = value
 }

@@ -189,11 +189,7 @@ func standsAlone(ask model.Ask) bool {
 // reopen takes back answers that never reached the agent.
 func (e *encoder) reopen(asks []model.Ask) {
 	for _, ask := range asks {
-		id := ask.Call.ID
-		if standsAlone(ask) {
-			id = ownID + ask.ID
-		}
-		if c := e.call(id); c.settled {
+		if c := e.call(answeredOn(ask)); c.settled {
 			if c.settled = false; c.shown {
 				e.openCalls++
 			}
@@ -207,8 +203,13 @@ func (e *encoder) pause(end model.End) (waits bool) {
 	asks, worded := end.Asks, false
 	if e.words {
 		events := model.InWords(end)
-		for _, event := range events[:len(events)-1] {
-			e.event(event)
+		if slices.ContainsFunc(asks, func(a model.Ask) bool { return a.Kind != model.ClientTool && !e.asked[a.ID] }) {
+			for _, event := range events[:len(events)-1] {
+				e.event(event)
+			}
+		}
+		for _, ask := range asks {
+			put(&e.asked, ask.ID, true)
 		}
 		asks, worded = events[len(events)-1].(model.End).Asks, len(events) > 1
 	}

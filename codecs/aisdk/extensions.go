@@ -25,6 +25,7 @@ const (
 	parkedText = "Paused until you answer."
 	// cancelledText ends a cancelled run in v4, which has no abort.
 	cancelledText = "The run was cancelled."
+	failedText    = "The tool failed."
 	deniedText    = "The user did not approve this call."
 )
 

@@ -1,0 +1,144 @@
+package aisdk
+
+import (
+	"cmp"
+	"context"
+	"iter"
+	"slices"
+	"sync/atomic"
+
+	"agentbridge/internal/codec"
+	"agentbridge/internal/jsonx"
+	"agentbridge/model"
+)
+
+type outbound struct {
+	endpoint  codec.Endpoint
+	eventSize int
+	// version is that of the agent's last reply, or zero.
+	version atomic.Int32
+}
+
+func dial(target codec.Target) (model.Agent, error) {
+	endpoint, err := target.Endpoint(target.Address)
+	return &outbound{endpoint: endpoint, eventSize: target.EventSize}, err
+}
+
+// Describe can say only what the protocol allows: it has no route to ask an agent.
+func (*outbound) Describe(context.Context) (model.Description, error) {
+	yes := model.Capability{Support: model.Available}
+	return model.Description{Capabilities: map[model.Feature]model.Capability{
+		model.Streaming: yes, model.Rewind: yes, model.Cancel: yes,
+	}}, nil
+}
+
+// Run cancels by dropping the connection, which is the SDK's only way.
+func (o *outbound) Run(ctx context.Context, call model.Call) iter.Seq2[model.ChatEvent, error] {
+	return func(yield func(model.ChatEvent, error) bool) {
+		stored := version(jsonx.Parse(call.Checkpoint).Int("version"))
+		known := cmp.Or(version(o.version.Load()), stored)
+		body, err := writeRequest(call, known)
+		if err != nil {
+			yield(nil, err)
+			return
+		}
+		resp, err := o.endpoint.Post(ctx, call, body, "text/event-stream", "text/plain")
+		if err != nil {
+			yield(nil, err)
+			return
+		}
+		defer func() { _ = resp.Body.Close() }()
+		found, events := sniff(resp.Body, o.eventSize)
+		if found != 0 {
+			o.version.Store(int32(found))
+		}
+		for _, event := range learned(call, known, stored, found) {
+			if !yield(event, nil) {
+				return
+			}
+		}
+		events(yield)
+	}
+}
+
+// learned returns what follows from the version of an agent's reply.
+func learned(call model.Call, known, stored, found version) (events []model.ChatEvent) {
+	// After a restart the request is a poor guess at the version only where v4 is involved.
+	if found != 0 && found != stored && (found == v4 || stored == v4 || call.Native.For(protocolV4) != nil) {
+		events = append(events, model.Checkpoint{Value: jsonx.Open(nil).Int("version", int64(found)).Close()})
+	}
+	hasFile := func(m model.Message) bool {
+		return slices.ContainsFunc(m.Parts, func(p model.Part) bool { _, ok := p.(model.File); return ok })
+	}
+	if found == v4 && known != v4 && call.Native.For(protocol) != nil && slices.ContainsFunc(call.New, hasFile) {
+		events = append(events, codec.Lost("the files of the first request to an AI SDK 4 agent, whose version was not yet known"))
+	}
+	return events
+}
+
+// writeRequest returns the body for an agent of this version, or of any if it is zero.
+func writeRequest(call model.Call, agent version) ([]byte, error) {
+	native, shape := call.Native.For(protocol), v5
+	if native == nil {
+		native, shape = call.Native.For(protocolV4), v4
+	}
+	b := jsonx.Open(make([]byte, 0, len(native)+1024)).String("id", call.ThreadID)
+
+	// A v4 request lacks the ids that later agents require, so it waits to be known to fit.
+	if sent := jsonx.Parse(native); native != nil && (shape == agent || shape == v5 && agent == 0) {
+		if amended, ok := amend(b, sent, call, shape); ok {
+			// An agent may look for its messages under either key.
+			if sent.Peek("messages") == nil {
+				messages, _, err := writeHistory(call, shape, shape)
+				if err != nil {
+					return nil, err
+				}
+				amended = amended.Array("messages", messages)
+			}
+			return withBodyKeys(amended, call, sent), nil
+		}
+	}
+
+	tools := cmp.Or(agent, v5)
+	if agent == 0 && native != nil {
+		tools = shape
+	}
+	messages, continues, err := writeHistory(call, agent, tools)
+	if err != nil {
+		return nil, err
+	}
+	b = jsonx.Open(nil).String("id", call.ThreadID).Array("messages", messages)
+	if agent != v4 {
+		b = b.String("trigger", "submit-message").Optional("messageId", continues)
+	}
+	properties := jsonx.Parse(call.Properties)
+	if properties.Skip("messages", "trigger", "messageId"); jsonx.IsObject(properties.Peek("message")) {
+		properties.Skip("message") // it could hold an approval
+	}
+	return withBodyKeys(b, call, properties), nil
+}
+
+// withBodyKeys adds the unread keys of the app, and then what the protocol has no
+// field for. Tools have the shape that assistant-ui gives them.
+func withBodyKeys(b jsonx.Builder, call model.Call, app *jsonx.Object) []byte {
+	app.Skip("id")
+	b = b.Members(app)
+	if app.Peek("state") == nil && string(call.State) != "{}" {
+		b = b.Raw("state", call.State)
+	}
+	if app.Peek("context") == nil && len(call.Context) > 0 {
+		var items [][]byte
+		for _, item := range call.Context {
+			items = append(items, jsonx.Open(nil).String("description", item.Description).String("value", item.Value).Close())
+		}
+		b = b.Array("context", items)
+	}
+	if app.Peek("tools") == nil && len(call.Tools) > 0 {
+		tools := map[string]model.JSON{}
+		for _, tool := range call.Tools {
+			tools[tool.Name] = jsonx.Open(nil).Optional("description", tool.Description).Raw("parameters", tool.Parameters).Close()
+		}
+		b = b.Raw("tools", jsonx.Marshal(tools))
+	}
+	return b.Close()
+}
