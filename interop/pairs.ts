@@ -1,13 +1,17 @@
 // Writes the tables of docs/pairs.md from the results of the matrix.
-import { agents } from "./agents/index.ts";
-import { clients } from "./clients/index.ts";
+import { agents as allAgents } from "./agents/index.ts";
+import { clients as allClients } from "./clients/index.ts";
 import type { Peer } from "./peer.ts";
 import { scenarios } from "./scenarios/index.ts";
 import type { Result, Scenario } from "./scenarios/scenario.ts";
 
 export const page = new URL("../docs/pairs.md", import.meta.url);
 
-const protocols: Record<string, string> = { aisdk: "AI SDK", agui: "AG-UI", a2a: "A2A" };
+/** The protocols in the matrix, by kind. */
+export const protocols: Record<string, string> = { agui: "AG-UI", a2a: "A2A" };
+const agents = allAgents.filter(({ kind }) => kind in protocols);
+const clients = allClients.filter(({ kind }) => kind in protocols);
+
 const words: Record<Result["carried"], string> = {
   natively: "native",
   "by extension": "extension",

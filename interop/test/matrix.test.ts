@@ -1,0 +1,70 @@
+// Every client drives every agent through the real binary, in every scenario that the two can express.
+import assert from "node:assert/strict";
+import { readFile, writeFile } from "node:fs/promises";
+import { after, describe, test } from "node:test";
+import { agents as allAgents } from "../agents/index.ts";
+import { startBridge } from "../bridge.ts";
+import { clients as allClients } from "../clients/index.ts";
+import { page, protocols, render, Results } from "../pairs.ts";
+import { agentKey, propertyMarker } from "../scenarios/app.ts";
+import { scenarios } from "../scenarios/index.ts";
+import { agentName, Play, resultFor } from "../scenarios/scenario.ts";
+
+const kinds = process.env.KINDS?.split(",");
+const agents = allAgents.filter(({ kind }) => kinds?.includes(kind) ?? kind in protocols);
+const clients = allClients.filter(({ kind }) => kinds?.includes(kind) ?? kind in protocols);
+
+const running = await Promise.all(agents.map(async (agent) => ({ agent, ...(await agent.start()) })));
+after(() => running.forEach(({ close }) => close()));
+
+const entries = running.flatMap(({ agent, target }) =>
+  scenarios.map((scenario) => [agentName(agent, scenario), { target: `${agent.kind}:${target}`, ...scenario.config }]),
+);
+const bridge = await startBridge({ agents: Object.fromEntries(entries) });
+after(() => bridge.stop());
+
+const results = new Results();
+
+for (const client of clients) {
+  describe(`from ${client.name}`, { concurrency: true }, () => {
+    for (const agent of agents) {
+      describe(`${client.name} to ${agent.name}`, { concurrency: 4 }, () => {
+        for (const scenario of scenarios) {
+          const result = resultFor(scenario, client, agent);
+          if (result.carried === "not expressible") {
+            results.set(scenario, client, agent, result);
+            continue;
+          }
+          test(scenario.name, { timeout: 60_000 }, async () => {
+            await Play.run(
+              scenario,
+              client,
+              agent,
+              `${bridge.url}/agents/${agentName(agent, scenario)}${client.route}`,
+            );
+            results.set(scenario, client, agent, result);
+          });
+        }
+      });
+    }
+  });
+}
+
+test("the store has the conversations, but not the app's properties", async () => {
+  const stored = await bridge.stored();
+  assert.ok(stored.includes("You said hello."));
+  assert.ok(!stored.includes(propertyMarker));
+  assert.ok(!stored.includes(agentKey));
+});
+
+test("the log has no messages or credentials", () => {
+  for (const text of ["You said hello.", "hello #", propertyMarker, agentKey])
+    assert.ok(!bridge.output().includes(text), text);
+});
+
+test("docs/pairs.md shows these results", { skip: kinds && "KINDS leaves out some pairs" }, async () => {
+  const committed = await readFile(page, "utf8");
+  const current = render(committed, results);
+  if (process.env.UPDATE_PAIRS) await writeFile(page, current);
+  else assert.equal(committed, current, "docs/pairs.md is stale: run `npm run pairs`");
+});
