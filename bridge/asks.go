@@ -58,8 +58,18 @@ func isQuestion(ask model.Ask) bool { return ask.Kind != model.ClientTool }
 
 func isBlocking(answer model.Answer) bool { return answer.Ask.Blocking }
 
-// dismissRest adds a denial for each open ask that has no answer.
+// dismissRest adds a denial for each open ask that has no answer. An approval that
+// was held for its siblings is then taken back too, since the user has moved on.
 func dismissRest(u *turn, open []model.Ask, answers []model.Answer) []model.Answer {
+	if head := &u.thread.head; len(answers) < len(open) {
+		head.Owed = slices.DeleteFunc(head.Owed, func(held model.Answer) bool {
+			if held.Ask.Kind != model.Approval || held.Verdict != model.Granted {
+				return false
+			}
+			open = append(open, held.Ask)
+			return true
+		})
+	}
 	for _, ask := range open {
 		if slices.ContainsFunc(answers, func(a model.Answer) bool { return a.Ask.ID == ask.ID }) {
 			continue
@@ -82,12 +92,6 @@ func (t *thread) closeAsks(u *turn, answers []model.Answer, abandon bool, end mo
 	}
 	u.begin(&Request{}, model.RunStart{Answers: answers})
 	u.normalizer.Push(end)
-	// An approval that was held for its siblings must not act once the user has moved on.
-	for i, held := range t.head.Owed {
-		if held.Ask.Kind == model.Approval && held.Verdict == model.Granted {
-			t.head.Owed[i] = held.Ask.Settle(model.Answer{Verdict: model.Dismissed})
-		}
-	}
 	t.head.Owed = append(t.head.Owed, answers...)
 	if agent, ok := t.agent.Agent.(model.Detachable); ok && abandon && !t.calling() {
 		t.abandon(agent)

@@ -76,7 +76,7 @@ func (b *Bridge) History(ctx context.Context, key ThreadKey) (turns []TurnLog, e
 			if u.log != nil {
 				logs[i] = u.log.snapshot()
 			}
-			if !u.head.Dropped {
+			if !u.head.Dropped && len(logs[i]) > 0 {
 				turns = append(turns, TurnLog{ID: u.id, Status: u.status, Events: logs[i]})
 			}
 		}

@@ -173,14 +173,18 @@ func appendEvents(events []model.ChatEvent, record []byte) ([]model.ChatEvent, e
 	return events, nil
 }
 
-// readLog returns the events of a turn that were stored after an epoch, and the epoch of the last.
-func (b *Bridge) readLog(ctx context.Context, ref int64, seq int, after int64) (events []model.ChatEvent, last int64, err error) {
+// readLog returns the events of a turn that were stored after one epoch and up to
+// another, and the epoch of the last.
+func (b *Bridge) readLog(ctx context.Context, ref int64, seq int, after, until int64) (events []model.ChatEvent, last int64, err error) {
 	records, err := b.store.Records(ctx, ref, seq, seq, after)
 	if err != nil {
 		return nil, 0, storeFailed(err)
 	}
 	last = after
 	for _, record := range records {
+		if record.Epoch > until {
+			break
+		}
 		if events, err = appendEvents(events, record.Data); err != nil {
 			return nil, 0, err
 		}

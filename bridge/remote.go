@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"math"
 	"slices"
 	"sync"
 	"time"
@@ -298,7 +299,7 @@ func (r *remoteLog) poll(ctx context.Context, l *log) {
 				_ = b.store.Send(ctx, r.owner, encode(&letter{Op: opWatch, Key: r.key})) // without it, news is only slower
 			}
 		}
-		if events, last, err := b.readLog(ctx, r.ref, r.seq, l.stored); err == nil && len(events) > 0 {
+		if events, last, err := b.readLog(ctx, r.ref, r.seq, l.stored, math.MaxInt64); err == nil && len(events) > 0 {
 			l.stored = last
 			l.publish(append(l.events, events...))
 		}

@@ -26,6 +26,10 @@ type Run struct {
 	remote   *remoteLog // set if another process writes the log
 }
 
+// A client that stops a run and sends a message at once does so on two connections.
+// The message may come first, by up to overtakeTime, and still find the run left.
+const overtakeTime = 250 * time.Millisecond
+
 // handle returns a view of run n, and counts ctx as a client of it.
 func (u *turn) handle(ctx context.Context, n int) (*Run, error) {
 	run, err := u.view(ctx, n)
@@ -39,7 +43,8 @@ func (u *turn) handle(ctx context.Context, n int) (*Run, error) {
 			if !t.held || !u.active() || n != len(u.head.Runs)-1 {
 				return
 			}
-			if u.clients--; u.clients == 0 && u.tied && !t.agent.Outlive {
+			overtaken := slices.ContainsFunc(t.queue(), func(next *turn) bool { return next.seq > u.seq && time.Since(next.began) < overtakeTime })
+			if u.clients--; u.clients == 0 && u.tied && (!t.agent.Outlive || overtaken) {
 				t.cancel(u)
 				t.advance(t.bridge.life)
 				_ = t.commit() // nobody is left to tell

@@ -101,9 +101,12 @@ func (u *turn) open(ctx context.Context) error {
 	if u.log != nil {
 		return nil
 	}
-	events, after, err := u.thread.bridge.readLog(ctx, u.thread.ref, u.seq, 0)
+	events, after, err := u.thread.bridge.readLog(ctx, u.thread.ref, u.seq, 0, u.thread.epoch)
 	if err != nil {
 		return err
+	}
+	if len(events) == 0 {
+		return store.ErrConflict // the thread has been deleted since it was loaded
 	}
 	u.events, u.saved, u.log = events, len(events), &log{events: slices.Clip(events), stored: after}
 	u.normalizer = model.NewNormalizer(u.record, u.taken)

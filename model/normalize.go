@@ -80,7 +80,8 @@ func (n *Normalizer) Restore(log []ChatEvent) {
 			for _, ask := range e.Asks {
 				n.ids[usedID{askIDs, ask.ID}]++
 				if ask.Call.ID != "" {
-					n.callByID(ask.Call.ID).answer = nil
+					call := n.callByID(ask.Call.ID)
+					call.ToolCallContext, call.asked, call.answer = ask.Call, true, nil
 				}
 			}
 		case ToolProgress:

@@ -14,6 +14,7 @@ type openCall struct {
 	complete bool    // its ToolInput has been emitted
 	resent   bool    // the agent is streaming it a second time
 	settled  bool    // its ToolResult has been emitted
+	asked    bool    // the agent has asked about it, so it is not left for the client to run
 	answer   *Answer // to its approval, or with the client's result
 }
 
@@ -205,7 +206,7 @@ func (n *Normalizer) ask(ask Ask) {
 		ask.Call = ToolCallContext{}
 		// The call may be unknown, or over: then the question stands by itself.
 		if call != nil && !call.closed() {
-			ask.Call, call.answer = call.ToolCallContext, nil
+			ask.Call, call.asked, call.answer = call.ToolCallContext, true, nil
 		}
 	}
 	if ask.Kind == ClientTool {
@@ -259,7 +260,7 @@ func (n *Normalizer) finishCalls(faulty bool) {
 		case slices.ContainsFunc(n.asks, func(a Ask) bool { return a.Call.ID == call.ID }):
 		case call.denied():
 			n.closeCall(call, *call.answer.Result())
-		case call.Executor == ByClient, call.Executor == "" && call.answer == nil && !paused:
+		case call.Executor == ByClient, call.Executor == "" && !call.asked && call.answer == nil && !paused:
 			call.Executor = ByClient
 			n.asks = append(n.asks, Ask{ID: call.ID, Key: call.Key, Kind: ClientTool, Call: call.ToolCallContext, Subagent: call.Subagent})
 		case !paused:

@@ -209,7 +209,7 @@ func readResult(o *jsonx.Object) model.ToolResult {
 	if mark.Bool("error") {
 		result.Error = cmp.Or(text, "The tool failed.")
 	}
-	if text != result.Error || text == "" && isText {
+	if text != result.Error {
 		result.Output = jsonx.FromText(text)
 	}
 	result.Extra = rest(o)

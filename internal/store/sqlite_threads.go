@@ -19,17 +19,23 @@ func turnFields(t *Turn) []any { return []any{&t.Seq, &t.ID, &t.Status, micros{&
 func keyFields(k *Key) []any { return []any{&k.Principal, &k.Agent, &k.ID} }
 
 func (s *sqlite) Thread(_ context.Context, key Key) (thread Thread, err error) {
-	// Turns that another process adds between the two reads come with a stale
-	// epoch, so nothing can be written on the strength of them.
 	err = s.do(false, func() error {
-		thread = Thread{Key: key}
-		found, err := collect(s, threadFields, "SELECT "+threadColumns+" FROM threads WHERE principal = ? AND agent = ? AND id = ?",
-			key.Principal, key.Agent, key.ID)
-		if len(found) > 0 {
+		// The turns must be those of the thread's epoch, and another process may write between the reads.
+		for thread = (Thread{Key: key}); ; {
+			found, err := collect(s, threadFields, "SELECT "+threadColumns+" FROM threads WHERE principal = ? AND agent = ? AND id = ?",
+				key.Principal, key.Agent, key.ID)
+			if len(found) == 0 {
+				thread = Thread{Key: key}
+				return err
+			}
+			if found[0].Ref == thread.Ref && found[0].Epoch == thread.Epoch {
+				return nil
+			}
 			thread = found[0]
-			thread.Turns, err = collect(s, turnFields, "SELECT "+turnColumns+" FROM turns u WHERE thread = ? ORDER BY seq", thread.Ref)
+			if thread.Turns, err = collect(s, turnFields, "SELECT "+turnColumns+" FROM turns u WHERE thread = ? ORDER BY seq", thread.Ref); err != nil {
+				return err
+			}
 		}
-		return err
 	})
 	return thread, err
 }

@@ -14,7 +14,7 @@ var ErrConflict = errors.New("the thread was changed by another process")
 // Store is shared by every process that opens the same data. It is safe for
 // concurrent use, and applies one caller's operations on a thread in the order of the calls.
 type Store interface {
-	// Thread returns a thread with its turns. One that does not exist has Epoch 0.
+	// Thread returns a thread with its turns, as of one moment. One that does not exist has Epoch 0.
 	Thread(ctx context.Context, key Key) (Thread, error)
 	// KeyOf returns the key of the thread with this Ref, or the zero Key.
 	KeyOf(ctx context.Context, ref int64) (Key, error)
