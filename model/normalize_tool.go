@@ -194,6 +194,11 @@ func (n *Normalizer) closeCall(call *openCall, result ToolResult) {
 	result.Denied = result.Denied || call.denied()
 	call.settled = true
 	n.asks = slices.DeleteFunc(n.asks, func(a Ask) bool { return a.Call.ID == call.ID && a.Kind == ClientTool })
+	for i, ask := range n.asks {
+		if ask.Call.ID == call.ID { // the question outlives its call, and stands by itself
+			n.asks[i].Call = ToolCallContext{}
+		}
+	}
 	n.emit(result)
 }
 

@@ -3,6 +3,7 @@ package agui
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"agentbridge/internal/codec"
 	"agentbridge/internal/jsonx"
@@ -32,8 +33,10 @@ type encoder struct {
 type openText struct{ id, subagent string }
 
 type openCall struct {
-	subagent                  string
-	streamed, revised, silent bool
+	name, subagent string
+	args           []byte // so far
+	// revised says that the call is no longer as it was written, and silent that the client has it.
+	revised, silent bool
 }
 
 func (e *encoder) Encode(dst []byte, event model.ChatEvent) []byte {
@@ -163,7 +166,7 @@ func (e *encoder) textEnd(end model.TextEnd) {
 }
 
 func (e *encoder) toolStart(call model.ToolCallContext) {
-	e.calls = put(e.calls, call.ID, &openCall{subagent: call.Subagent, silent: e.held.hasCall(call.ID)})
+	e.calls = put(e.calls, call.ID, &openCall{name: call.Name, subagent: call.Subagent, silent: e.held.hasCall(call.ID)})
 	if e.parent == "" || e.parentOf != call.Subagent {
 		e.parent, e.parentOf = e.names.parent(call), call.Subagent
 	}
@@ -180,7 +183,7 @@ func (e *encoder) toolStart(call model.ToolCallContext) {
 
 func (e *encoder) toolArgs(id, text string) {
 	call := e.calls[id]
-	call.streamed = true
+	call.args = append(call.args, text...)
 	if e.old { // a 1.x client starts a call's arguments afresh, but 0.x appends
 		text = e.held.skip(id, text)
 	}
@@ -191,18 +194,23 @@ func (e *encoder) toolArgs(id, text string) {
 
 func (e *encoder) toolInput(input model.ToolInput) {
 	context, call := input.Call, e.calls[input.Call.ID]
-	if input.Revised {
+	revised := input.Revised
+	if !revised {
+		if call.args == nil {
+			e.toolArgs(context.ID, string(context.Input))
+		}
+		if !call.silent {
+			e.send(e.open("TOOL_CALL_END").String("toolCallId", context.ID), call.subagent, nil)
+		}
+		args := string(call.args)
+		asWritten := jsonx.Equal([]byte(cmp.Or(strings.TrimSpace(args), "{}")), context.Input) || args == jsonx.ToText(context.Input)
+		revised, call.args = call.name != context.Name || !asWritten, nil
+	}
+	if revised {
 		// Clients disagree on what a call that is sent again means, so it never is.
 		call.revised = true
 		e.custom(revisionEvent, jsonx.Open(nil).String("toolCallId", context.ID).Optional("name", context.Name).
 			Optional("title", context.Title).Optional("kind", context.Kind).Raw("input", context.Input).Close(), call.subagent)
-		return
-	}
-	if !call.streamed {
-		e.toolArgs(context.ID, string(context.Input))
-	}
-	if !call.silent {
-		e.send(e.open("TOOL_CALL_END").String("toolCallId", context.ID), call.subagent, nil)
 	}
 }
 

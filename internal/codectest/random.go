@@ -102,7 +102,7 @@ func Strict(log []model.ChatEvent) error {
 		case model.End:
 			move("run", "", complete, closed)
 			for _, ask := range e.Asks {
-				if move("ask", ask.ID, unseen, closed); ask.Call.ID != "" && ask.Kind == model.ClientTool {
+				if move("ask", ask.ID, unseen, closed); ask.Call.ID != "" {
 					move("call", ask.Call.ID, complete, complete)
 				}
 			}

@@ -40,6 +40,16 @@ func Valid(data []byte) bool {
 	return jsontext.Value(data).IsValid(lenient)
 }
 
+// Equal reports whether a and b are the same value, however they are spaced and ordered.
+func Equal(a, b []byte) bool {
+	if bytes.Equal(a, b) {
+		return true
+	}
+	a, errA := jsontext.AppendFormat(nil, a, lenient, jsontext.ReorderRawObjects(true))
+	b, errB := jsontext.AppendFormat(nil, b, lenient, jsontext.ReorderRawObjects(true))
+	return errA == nil && errB == nil && bytes.Equal(a, b)
+}
+
 // Quote returns text as a JSON string.
 func Quote(text string) []byte {
 	return AppendQuote(nil, text)
