@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"iter"
+	"net/http"
 	"slices"
 	"sync/atomic"
 
@@ -37,12 +38,13 @@ func (o *outbound) Run(ctx context.Context, call model.Call) iter.Seq2[model.Cha
 	return func(yield func(model.ChatEvent, error) bool) {
 		stored := version(jsonx.Parse(call.Checkpoint).Int("version"))
 		known := cmp.Or(version(o.version.Load()), stored)
-		body, err := writeRequest(call, known)
-		if err != nil {
-			yield(nil, err)
-			return
+		resp, err := o.post(ctx, call, known)
+		// The first request is passed on as it was sent, and a v4 agent may choke on it.
+		misread := codec.RefusedWith(err, http.StatusBadRequest, http.StatusUnprocessableEntity, http.StatusInternalServerError)
+		if misread && known == 0 && call.Native.For(protocol) != nil && len(call.Answers) == 0 {
+			call.Native = nil
+			resp, err = o.post(ctx, call, known)
 		}
-		resp, err := o.endpoint.Post(ctx, call, body, "text/event-stream", "text/plain")
 		if err != nil {
 			yield(nil, err)
 			return
@@ -59,6 +61,14 @@ func (o *outbound) Run(ctx context.Context, call model.Call) iter.Seq2[model.Cha
 		}
 		events(yield)
 	}
+}
+
+func (o *outbound) post(ctx context.Context, call model.Call, agent version) (*http.Response, error) {
+	body, err := writeRequest(call, agent)
+	if err != nil {
+		return nil, err
+	}
+	return o.endpoint.Post(ctx, call, body, "text/event-stream", "text/plain")
 }
 
 // learned returns what follows from the version of an agent's reply.
@@ -87,14 +97,6 @@ func writeRequest(call model.Call, agent version) ([]byte, error) {
 	// A v4 request lacks the ids that later agents require, so it waits to be known to fit.
 	if sent := jsonx.Parse(native); native != nil && (shape == agent || shape == v5 && agent == 0) {
 		if amended, ok := amend(b, sent, call, shape); ok {
-			// An agent may look for its messages under either key.
-			if sent.Peek("messages") == nil {
-				messages, _, err := writeHistory(call, shape, shape)
-				if err != nil {
-					return nil, err
-				}
-				amended = amended.Array("messages", messages)
-			}
 			return withBodyKeys(amended, call, sent), nil
 		}
 	}

@@ -117,7 +117,7 @@ func Unreached(err error) *model.Error {
 func Refusal(resp *http.Response) *model.Error {
 	said, _ := io.ReadAll(io.LimitReader(resp.Body, 2048))
 	_ = resp.Body.Close()
-	err := model.Errorf(model.AgentFailed, "it answered HTTP %s", strings.TrimSpace(fmt.Sprint(resp.StatusCode, " ", http.StatusText(resp.StatusCode))))
+	err := &model.Error{Kind: model.AgentFailed, Detail: answered(resp.StatusCode)}
 	err.Said, err.RetryAfter = redact(strings.TrimSpace(string(said)), resp.Request), resp.Header.Get("Retry-After")
 	if kind, kept := keptStatuses[resp.StatusCode]; kept {
 		err.Kind = kind
@@ -126,6 +126,16 @@ func Refusal(resp *http.Response) *model.Error {
 		err.Phase = model.PhaseConnect
 	}
 	return err
+}
+
+func answered(status int) string {
+	return strings.TrimSpace(fmt.Sprint("it answered HTTP ", status, " ", http.StatusText(status)))
+}
+
+// RefusedWith reports whether err is a [Refusal] with one of these statuses.
+func RefusedWith(err error, statuses ...int) bool {
+	failure, ok := errors.AsType[*model.Error](err)
+	return ok && slices.ContainsFunc(statuses, func(status int) bool { return failure.Detail == answered(status) })
 }
 
 // keptStatuses are those of an agent that its client gets too.

@@ -1,0 +1,138 @@
+package aisdk
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"testing"
+
+	"agentbridge/bridge"
+	"agentbridge/internal/codectest"
+	"agentbridge/model"
+)
+
+func TestRecordedRequests(t *testing.T) {
+	for _, path := range codectest.Fixtures(t, protocol, "*/*.request.json") {
+		v := v6
+		if strings.Contains(path, "ai-4.") {
+			v = v4
+		}
+		var req bridge.Request
+		continues, err := readRequest(codectest.Load(t, path), v, &req)
+		if err != nil {
+			t.Fatal(path, err)
+		}
+		var b strings.Builder
+		fmt.Fprintf(&b, "thread %s, rewind %t, continues %t, properties %s\n", req.ThreadID, req.Rewind, continues != nil, codectest.Show(req.Properties))
+		for _, message := range req.Messages {
+			fmt.Fprintln(&b, codectest.Show(message))
+		}
+		for _, answer := range req.Answers {
+			fmt.Fprintln(&b, codectest.Show(answer))
+		}
+		codectest.Golden(t, path, b.String())
+	}
+}
+
+func FuzzRequest(f *testing.F) {
+	for _, path := range codectest.Fixtures(f, protocol, "*/*-2.request.json") {
+		f.Add(codectest.Load(f, path))
+	}
+	f.Fuzz(func(t *testing.T, body []byte) {
+		var req bridge.Request
+		if _, err := readRequest(body, v6, &req); err != nil {
+			return
+		}
+		call := model.Call{Request: req.Request, History: func() ([]model.Message, error) { return req.Messages, nil }}
+		sent, err := writeRequest(call, 0)
+		if err != nil || len(grantedIn(t, sent)) > 0 {
+			t.Fatalf("%v: %s", err, sent)
+		}
+	})
+}
+
+func send(t *testing.T, method, url, body string) *http.Response {
+	t.Helper()
+	req, err := http.NewRequestWithContext(t.Context(), method, url, strings.NewReader(body))
+	if err != nil {
+		t.Fatal(err)
+	}
+	resp, err := http.DefaultClient.Do(req)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return resp
+}
+
+func fetch(t *testing.T, method, url, body string) (int, string) {
+	t.Helper()
+	resp := send(t, method, url, body)
+	defer func() { _ = resp.Body.Close() }()
+	reply, err := io.ReadAll(resp.Body)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return resp.StatusCode, string(reply)
+}
+
+const hello = `{"id":"u","role":"user","parts":[{"type":"text","text":"hello"}]}`
+
+func TestMalformedRequests(t *testing.T) {
+	url := codectest.Serve(t, Codec, bridge.Agent{Agent: codectest.Script(nil)}) + "/aisdk"
+	for body, want := range map[string]string{
+		`{`:                                     "not valid JSON",
+		`{"id":1}`:                              "id must be a string",
+		`{"messages":[]}`:                       "messages must hold",
+		`{"messages":[{"role":"tool"}]}`:        "messages[0].role must be",
+		`{"messages":[{"role":"user"}]}`:        "messages[0].parts is required",
+		`{"message":{"role":"user","parts":1}}`: "message.parts must be an array",
+		`{"messages":[{"role":"user","parts":[{"type":"text"}]}]}`:        "messages[0].parts[0].text must be",
+		`{"messages":[{"role":"assistant","parts":[{"type":"tool-f"}]}]}`: "messages[0].parts[0].toolCallId is required",
+	} {
+		if status, got := fetch(t, http.MethodPost, url, body); status != http.StatusBadRequest || !strings.Contains(got, want) {
+			t.Errorf("%s: got %d %q, want 400 %q", body, status, got, want)
+		}
+	}
+}
+
+func TestResumeAndCancel(t *testing.T) {
+	url := codectest.Serve(t, Codec, bridge.Agent{Agent: codectest.Script(func(ctx context.Context, call model.Call, emit func(...model.ChatEvent)) error {
+		if len(call.Answers) == 0 {
+			emit(called("a"), model.End{})
+			return nil
+		}
+		emit(model.TextDelta{Text: string(call.Answers[0].Value)})
+		<-ctx.Done()
+		return ctx.Err()
+	})}) + "/aisdk"
+	stream := url + "/c/stream"
+	expectNothing := func() {
+		t.Helper()
+		if status, got := fetch(t, http.MethodGet, stream, ""); status != http.StatusNoContent {
+			t.Fatalf("got %d %s", status, got)
+		}
+	}
+	expectNothing()
+	fetch(t, http.MethodPost, url, `{"id":"c","message":`+hello+`}`)
+	live := send(t, http.MethodPost, url, `{"id":"c","message":{"id":"m","role":"assistant","parts":[
+		{"type":"tool-f","toolCallId":"a","state":"output-available","input":{},"output":7}]}}`)
+	defer func() { _ = live.Body.Close() }()
+	for event := range read(live.Body, 1000) {
+		if _, ok := event.(model.TextDelta); ok {
+			break
+		}
+	}
+	resumed := send(t, http.MethodGet, stream, "")
+	defer func() { _ = resumed.Body.Close() }()
+	if status, got := fetch(t, http.MethodDelete, stream, ""); status != http.StatusNoContent {
+		t.Fatalf("got %d %s", status, got)
+	}
+	replayed, err := io.ReadAll(resumed.Body)
+	want := "start start-step input-start:a* input-available:a* output-available:a finish-step start-step text-start text-delta text-end finish-step abort"
+	if got := outline(replayed); err != nil || got != want || gist(string(replayed)) != `f{"x":1} =7 7 cancelled` {
+		t.Errorf("%v:\n%s", err, replayed)
+	}
+	expectNothing()
+}
