@@ -179,7 +179,7 @@ func (c *call) handle(event model.ChatEvent) bool {
 		c.fail(model.Errorf(model.BadReply, "its reply is larger than the limit of %d bytes", limit))
 		return false
 	}
-	if !c.batch || len(t.onCommit) > 0 {
+	if !c.batch || len(t.onCommit) > 0 || c.turn.unsaved > largestFlush {
 		c.send()
 	}
 	return true
@@ -236,7 +236,7 @@ func (c *call) ended() {
 func (c *call) send() {
 	t := c.thread
 	c.heard = time.Now()
-	if len(t.onCommit) > 0 {
+	if len(t.onCommit) > 0 || c.turn.unsaved > largestFlush {
 		_ = t.commit() // a failure has reached the followers and the log
 	} else if len(t.changed) > 0 || c.turn.log.behind(c.turn.events) {
 		c.turn.publish()

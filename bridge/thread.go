@@ -259,6 +259,8 @@ const (
 	firstFlush   = 200 * time.Millisecond
 	slowestFlush = time.Second
 	watchedFlush = 40 * time.Millisecond
+	// largestFlush is how many bytes an agent may be ahead of the store before it has to wait.
+	largestFlush = 1 << 20
 )
 
 func (t *thread) flushLater() {

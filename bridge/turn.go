@@ -42,6 +42,7 @@ type turn struct {
 	normalizer *model.Normalizer
 
 	saved       int // events
+	unsaved     int // bytes
 	headChanged bool
 
 	// These concern the run in progress.
@@ -156,7 +157,8 @@ func (u *turn) record(event model.ChatEvent) {
 		event = u.ended(e)
 	}
 	u.events = append(u.events, event)
-	u.size += weight(event)
+	size := weight(event)
+	u.size, u.unsaved = u.size+size, u.unsaved+size
 	u.touch()
 }
 
@@ -303,7 +305,7 @@ func (u *turn) addTo(change *store.Change, now time.Time) {
 	}
 	if u.saved < len(u.events) {
 		change.Records = append(change.Records, store.Record{Turn: u.seq, Data: encodeEvents(u.events[u.saved:])})
-		u.saved = len(u.events)
+		u.saved, u.unsaved = len(u.events), 0
 	}
 }
 

@@ -2,8 +2,8 @@ package model
 
 import (
 	"cmp"
+	"hash/maphash"
 	"slices"
-	"strings"
 )
 
 // textKey is how an agent refers to a text.
@@ -18,7 +18,14 @@ type openText struct {
 	id       string // of the open part, or empty
 	subagent string
 	loose    bool // the agent never opened it, or we closed it: it owes no start or end
-	whole    strings.Builder
+	// The length and hash of the text so far tell whether a replacement extends it.
+	length int
+	hash   maphash.Hash
+}
+
+func (t *openText) forget() {
+	t.length = 0
+	t.hash.Reset()
 }
 
 func (n *Normalizer) text(id string, reasoning bool) *openText {
@@ -46,7 +53,7 @@ func (n *Normalizer) openPart(text *openText, start TextStart) {
 func (n *Normalizer) restoreText(start TextStart) {
 	text := n.text(start.Key, start.Reasoning)
 	if start.Replaces {
-		text.whole.Reset()
+		text.forget()
 	}
 	text.id, text.subagent, text.loose = start.ID, start.Subagent, true
 	n.ids[usedID{textIDs, start.ID}]++
@@ -79,7 +86,8 @@ func (n *Normalizer) textDelta(delta TextDelta, boxed ChatEvent) {
 		n.openPart(text, TextStart{})
 	}
 	if delta.ID != "" {
-		text.whole.WriteString(delta.Text)
+		text.length += len(delta.Text)
+		_, _ = text.hash.WriteString(delta.Text) // a hash takes every write
 	}
 	if delta.ID != text.id {
 		delta.ID = text.id
@@ -90,16 +98,16 @@ func (n *Normalizer) textDelta(delta TextDelta, boxed ChatEvent) {
 
 func (n *Normalizer) textReplace(replace TextReplace) {
 	text := n.text(replace.ID, replace.Reasoning)
-	rest, extends := strings.CutPrefix(replace.Text, text.whole.String())
+	extends := len(replace.Text) >= text.length && maphash.String(text.hash.Seed(), replace.Text[:text.length]) == text.hash.Sum64()
 	if text.id == "" {
 		text.loose = true
 	}
 	if !extends {
 		n.closeText(text, nil)
-		text.whole.Reset()
+		text.forget()
 		n.openPart(text, TextStart{Replaces: true})
 	}
-	n.content(TextDelta{ID: replace.ID, Text: rest, Reasoning: replace.Reasoning})
+	n.content(TextDelta{ID: replace.ID, Text: replace.Text[text.length:], Reasoning: replace.Reasoning})
 }
 
 func (n *Normalizer) textEnd(end TextEnd) {

@@ -5,6 +5,8 @@ import (
 	"cmp"
 	"strings"
 
+	"github.com/cespare/xxhash/v2"
+
 	"agentbridge/internal/codec"
 	"agentbridge/internal/jsonx"
 	"agentbridge/model"
@@ -20,9 +22,9 @@ type decoder struct {
 	lastType, lastID string
 	started, ended   bool
 
-	texts      map[string]*strings.Builder // of the assistant, by message id
-	others     map[string]*otherMessage    // open, in roles that are not the assistant's
-	calls      map[string]bool             // whether each has had its result
+	texts      map[string]*xxhash.Digest // of the assistant, by message id
+	others     map[string]*otherMessage  // open, in roles that are not the assistant's
+	calls      map[string]bool           // whether each has had its result
 	activities map[string]bool
 	chunks     []chunk
 	legacy     [][]byte // on_interrupt events
@@ -128,20 +130,21 @@ func (d *decoder) textDelta(id string, reasoning bool, o *jsonx.Object, emit emi
 		return
 	}
 	if !reasoning {
-		d.said(id).WriteString(text)
+		d.say(id, text)
 	}
 	// With a time on each, no two deltas could be stored as one.
 	o.Skip("timestamp", "subagentRunId")
 	emit(model.TextDelta{ID: id, Text: text, Reasoning: reasoning, Extra: rest(o)})
 }
 
-func (d *decoder) said(id string) *strings.Builder {
-	text := d.texts[id]
-	if text == nil {
-		text = new(strings.Builder)
-		d.texts = put(d.texts, id, text)
+// say notes a piece of a text, so that a snapshot which repeats it can be told.
+func (d *decoder) say(id, text string) {
+	digest := d.texts[id]
+	if digest == nil {
+		digest = xxhash.New()
+		d.texts = put(d.texts, id, digest)
 	}
-	return text
+	_, _ = digest.WriteString(text) // a hash takes every write
 }
 
 func (d *decoder) textEnd(id string, o *jsonx.Object, emit emitter) {

@@ -50,7 +50,7 @@ func (d *decoder) chunk(kind string, o *jsonx.Object, emit emitter) {
 		other.text.WriteString(text)
 	default:
 		if kind == textChunk {
-			d.said(next.id).WriteString(text)
+			d.say(next.id, text)
 		}
 		emit(model.TextDelta{ID: next.id, Text: text, Reasoning: kind != textChunk})
 	}

@@ -3,6 +3,8 @@ package agui
 import (
 	"bytes"
 
+	"github.com/cespare/xxhash/v2"
+
 	"agentbridge/internal/jsonx"
 	"agentbridge/model"
 )
@@ -51,7 +53,7 @@ func (d *decoder) snapshotText(id string, message *jsonx.Object, emit emitter) {
 	text := message.String("content")
 	// Some agents store a message under another id than they streamed it with.
 	for _, said := range d.texts {
-		if said.String() == text {
+		if said.Sum64() == xxhash.Sum64String(text) {
 			return
 		}
 	}
@@ -59,8 +61,8 @@ func (d *decoder) snapshotText(id string, message *jsonx.Object, emit emitter) {
 		return
 	}
 	_, streamed := d.texts[id]
-	d.said(id).Reset()
-	d.said(id).WriteString(text)
+	delete(d.texts, id)
+	d.say(id, text)
 	if !streamed {
 		emit(model.TextStart{ID: id, Subagent: message.String("subagentRunId")})
 	}

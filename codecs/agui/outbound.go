@@ -60,7 +60,7 @@ func writeRequest(call model.Call) ([]byte, error) {
 		}
 	}
 	native := call.Native.For(protocol)
-	b := jsonx.Open(make([]byte, 0, len(native)+1024)).String("threadId", call.ThreadID).String("runId", call.RunID)
+	b := jsonx.Open(make([]byte, 0, len(native)+256)).String("threadId", call.ThreadID).String("runId", call.RunID)
 	if resume != nil {
 		b = b.Raw("resume", jsonx.Marshal(resume))
 	}

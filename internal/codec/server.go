@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"io"
 	"net/http"
 	"strings"
 
@@ -113,18 +114,32 @@ func (s *Server) Body(w http.ResponseWriter, r *http.Request) ([]byte, error) {
 	if r.ContentLength > int64(limits.RequestSize) {
 		return nil, tooLarge()
 	}
-	buffer := bytes.NewBuffer(make([]byte, 0, max(r.ContentLength, 0)+bytes.MinRead))
-	if _, err := buffer.ReadFrom(http.MaxBytesReader(w, r.Body, int64(limits.RequestSize))); err != nil {
+	body, err := readAll(http.MaxBytesReader(w, r.Body, int64(limits.RequestSize)), r.ContentLength)
+	if err != nil {
 		if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
 			return nil, tooLarge()
 		}
 		return nil, model.Errorf(model.Invalid, "the request's body broke off: %v", err)
 	}
-	body := bytes.TrimPrefix(buffer.Bytes(), []byte("\uFEFF"))
+	body = bytes.TrimPrefix(body, []byte("\uFEFF"))
 	if jsonx.Deeper(body, limits.JSONDepth) {
 		return nil, model.Errorf(model.Invalid, "the request nests deeper than the limit of %d (limits.json_depth)", limits.JSONDepth)
 	}
 	return body, nil
+}
+
+// readAll makes one buffer of the stated length, once enough has come to believe it.
+func readAll(r io.Reader, length int64) ([]byte, error) {
+	if length < 0 {
+		return io.ReadAll(r)
+	}
+	first := make([]byte, min(length, 1<<20))
+	if _, err := io.ReadFull(r, first); err != nil || len(first) == int(length) {
+		return first, err
+	}
+	body := make([]byte, length)
+	_, err := io.ReadFull(r, body[copy(body, first):])
+	return body, err
 }
 
 // Cancel is the route behind a stop button. A thread with nothing to stop is no

@@ -176,6 +176,7 @@ func WithCaller(ctx context.Context, call model.Call) context.Context {
 var sharedTransport = func() *http.Transport {
 	t := http.DefaultTransport.(*http.Transport).Clone()
 	t.MaxIdleConns, t.MaxIdleConnsPerHost = 1024, 256
+	t.WriteBufferSize = 1 << 10 // each open stream keeps one, and a larger body goes past it anyway
 	t.DisableCompression = true // a compressor on the agent's side would hold tokens back
 	return t
 }()

@@ -3,7 +3,6 @@
 package frame
 
 import (
-	"bufio"
 	"bytes"
 	"errors"
 	"fmt"
@@ -13,72 +12,89 @@ import (
 // ErrTooLong is wrapped by the error for a line or an event past the limit.
 var ErrTooLong = errors.New("is longer than the limit")
 
+// The buffer starts small, since most streams are idle or slow, and grows while
+// reads fill it. Only a long line takes it past busyBuffer.
+const (
+	firstBuffer = 512
+	busyBuffer  = 32 << 10
+)
+
 // Lines reads lines that end in LF, CRLF or CR, and drops a byte order mark
 // before the first. The last line needs no ending.
 type Lines struct {
-	scanner *bufio.Scanner
-	limit   int
-	clean   int  // bytes of the unfinished line that are known to hold no ending
-	afterCR bool // the last line ended in CR, so an LF may still belong to it
-	begun   bool
+	reader io.Reader
+	limit  int
+	buffer []byte
+	// The next line begins at start, and has no ending before searched.
+	start, searched int
+	afterCR         bool // the last line ended in CR, so an LF may still belong to it
+	begun           bool
+	err             error
 }
 
 // NewLines reads lines of at most limit bytes from r.
-func NewLines(r io.Reader, limit int) *Lines {
-	l := &Lines{scanner: bufio.NewScanner(r), limit: limit}
-	l.scanner.Buffer(nil, limit+2)
-	l.scanner.Split(l.split)
-	return l
-}
+func NewLines(r io.Reader, limit int) *Lines { return &Lines{reader: r, limit: limit} }
 
 // Next returns a line that is valid until the next call, or io.EOF after the last.
+// A line that another error cuts short is not returned.
 func (l *Lines) Next() ([]byte, error) {
-	if !l.scanner.Scan() {
-		switch err := l.scanner.Err(); {
-		case errors.Is(err, bufio.ErrTooLong):
-			return nil, tooLong("a line", l.limit)
-		case err != nil:
-			return nil, err
-		default:
-			return nil, io.EOF
+	for {
+		if l.afterCR && l.start < len(l.buffer) {
+			if l.afterCR = false; l.buffer[l.start] == '\n' {
+				l.start, l.searched = l.start+1, l.start+1
+			}
 		}
+		end := lineEnd(l.buffer[l.searched:])
+		l.searched += end
+		line := l.buffer[l.start:l.searched]
+		switch {
+		case len(line) > l.limit:
+			return nil, tooLong("a line", l.limit)
+		case l.searched < len(l.buffer):
+			l.afterCR = l.buffer[l.searched] == '\r'
+			l.searched++
+		case l.err == nil:
+			l.fill()
+			continue
+		case len(line) == 0 || !errors.Is(l.err, io.EOF):
+			return nil, l.err
+		}
+		if l.start = l.searched; !l.begun {
+			l.begun, line = true, bytes.TrimPrefix(line, []byte("\uFEFF"))
+		}
+		return line, nil
 	}
-	line := l.scanner.Bytes()
-	if len(line) > l.limit {
-		return nil, tooLong("a line", l.limit)
-	}
-	if !l.begun {
-		l.begun, line = true, bytes.TrimPrefix(line, []byte("\uFEFF"))
-	}
-	return line, nil
 }
 
-func (l *Lines) split(data []byte, atEOF bool) (advance int, line []byte, err error) {
-	start := 0
-	if l.afterCR && len(data) > 0 && data[0] == '\n' {
-		start = 1
+// lineEnd returns the index of the first CR or LF, or else the length.
+func lineEnd(data []byte) int {
+	if lf := bytes.IndexByte(data, '\n'); lf >= 0 {
+		data = data[:lf]
 	}
-	from := max(start, l.clean)
-	rest := data[from:]
-	end := bytes.IndexByte(rest, '\n')
-	if end >= 0 {
-		rest = rest[:end]
+	if cr := bytes.IndexByte(data, '\r'); cr >= 0 {
+		return cr
 	}
-	if cr := bytes.IndexByte(rest, '\r'); cr >= 0 {
-		end = cr
+	return len(data)
+}
+
+func (l *Lines) fill() {
+	rest, size := l.buffer[l.start:], cap(l.buffer)
+	switch filled := len(l.buffer) == size; {
+	case filled && size < busyBuffer:
+		size = max(4*size, firstBuffer)
+	case len(rest) == size:
+		size = min(2*size, l.limit+1)
+	case size > busyBuffer && len(rest) < firstBuffer:
+		size = busyBuffer // the long line is over
 	}
-	switch {
-	case end >= 0:
-		end += from
-		l.clean, l.afterCR = 0, data[end] == '\r'
-		return end + 1, data[start:end], nil
-	case atEOF && len(data) > start:
-		l.clean, l.afterCR = 0, false
-		return len(data), data[start:], nil
-	default:
-		l.clean = len(data)
-		return 0, nil, nil
+	if size != cap(l.buffer) {
+		l.buffer = append(make([]byte, 0, size), rest...)
+	} else if l.start > 0 {
+		l.buffer = append(l.buffer[:0], rest...)
 	}
+	l.start, l.searched = 0, len(l.buffer)
+	n, err := l.reader.Read(l.buffer[len(l.buffer):size])
+	l.buffer, l.err = l.buffer[:len(l.buffer)+n], err
 }
 
 func tooLong(what string, limit int) error {
