@@ -31,6 +31,7 @@ func newRoot() *cobra.Command {
 	})
 	root.AddCommand(
 		newServe(),
+		newStdio(),
 		newTranslate(),
 		&cobra.Command{
 			Use: "version", Short: "Print the version", Args: cobra.NoArgs,

@@ -3,6 +3,7 @@
 package codec
 
 import (
+	"context"
 	"errors"
 	"io"
 	"iter"
@@ -27,6 +28,9 @@ type Codec struct {
 	Mount func(*Server)
 	// Route is where a client finds an agent, below /agents/NAME.
 	Route string
+	// Stdio serves one client on a pair of streams, and writes nothing but protocol
+	// to out. It returns nil when in ends, and returns at once when ctx is done.
+	Stdio func(ctx context.Context, s *Server, in io.Reader, out io.Writer) error
 }
 
 // A Decoder turns the frames of one reply into events. It does no I/O, and keeps
