@@ -60,6 +60,21 @@ func Principal(ctx context.Context) string {
 	return principal
 }
 
+type accessKey struct{}
+
+// WithAccess says which agents the caller may use.
+func WithAccess(ctx context.Context, mayUse func(agent string) bool) context.Context {
+	return context.WithValue(ctx, accessKey{}, mayUse)
+}
+
+// MayUse reports whether the caller may use an agent, as anyone may where nobody
+// signs in. A route with {agent} in its pattern has been checked already; one that
+// spans agents must ask, with a context that comes from the request's.
+func MayUse(ctx context.Context, agent string) bool {
+	mayUse, limited := ctx.Value(accessKey{}).(func(string) bool)
+	return !limited || mayUse(agent)
+}
+
 // MayList returns an error if callers may not list threads: on a network with no
 // sign-in, strangers are all one principal, and only unguessable ids keep them apart.
 func (s *Server) MayList() error {
