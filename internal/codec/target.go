@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"mime"
 	"net"
 	"net/http"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"agentbridge/internal/child"
 	"agentbridge/internal/config"
 	"agentbridge/model"
 )
@@ -27,7 +29,20 @@ type Target struct {
 	Settings config.Agent
 	// EventSize bounds one frame of the agent's reply.
 	EventSize int
-	Log       zerolog.Logger
+	// Secrets names the variables that a child process does not inherit.
+	Secrets []string
+	Log     zerolog.Logger
+}
+
+// Command returns the way to start a command line with the agent's settings.
+func (t Target) Command(line string) (child.Command, error) {
+	command, err := child.Parse(line)
+	if err != nil {
+		return command, err
+	}
+	maps.Copy(command.Env, t.Settings.Env)
+	command.Dir, command.Secrets, command.Log = string(t.Settings.Cwd), t.Secrets, t.Log
+	return command, nil
 }
 
 // Endpoint is an HTTP agent's address, and the way to reach it.

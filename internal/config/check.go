@@ -92,6 +92,13 @@ func (a Agent) check() error {
 	return nil
 }
 
+func (s MCPServer) check() error {
+	if (s.Command == "") == (s.URL == "") {
+		return errors.New("needs either a command or a url")
+	}
+	return nil
+}
+
 func (t Tool) check() error {
 	if t.Name == "" {
 		return errors.New("needs a name")

@@ -2,7 +2,10 @@
 // documented here, with its default; its YAML name is the key in the file.
 package config
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
 // Config is a whole configuration.
 type Config struct {
@@ -40,6 +43,9 @@ type Config struct {
 	Limits Limits `yaml:"limits"`
 	// Agents are served by name. Default: the demo agent.
 	Agents map[string]Agent `yaml:"agents"`
+
+	// Secrets names the environment variables that the settings use. No child process inherits them.
+	Secrets []string `yaml:"-"`
 }
 
 // Agent is the settings of one agent.
@@ -63,6 +69,36 @@ type Agent struct {
 	// Policy decides the approvals that the agent asks for. The first rule that
 	// matches counts. Default: ask the user.
 	Policy []Rule `yaml:"policy"`
+
+	// Cwd is the folder that the agent works in. Default: the bridge's.
+	Cwd Path `yaml:"cwd"`
+	// AllowCwd are further folders that a client may choose, with all below them. Default: none.
+	AllowCwd []Path `yaml:"allow_cwd"`
+	// Env is laid over the environment of the agent's process. Its values are secrets.
+	Env map[string]string `yaml:"env"`
+	// IdleTimeout is how long the agent's process or connection is kept with no run. Default 10m.
+	IdleTimeout Duration `yaml:"idle_timeout"`
+	// Mode is the id of the mode that a session is put in. Default: the agent's own.
+	Mode string `yaml:"mode"`
+	// Model is used unless a request picks another. Default: the agent's own.
+	Model string `yaml:"model"`
+	// Models are those that a request may pick, beside Model. Default: all that the agent offers.
+	Models []string `yaml:"models"`
+	// MCPServers are given to each of the agent's sessions, by name.
+	MCPServers map[string]MCPServer `yaml:"mcp_servers"`
+}
+
+// Idle is IdleTimeout, or its default.
+func (a Agent) Idle() time.Duration { return cmp.Or(a.IdleTimeout.Std(), 10*time.Minute) }
+
+// MCPServer is a server that an agent is to use. It has a Command or a URL.
+type MCPServer struct {
+	// Command is the command line of a stdio server, and Env its variables.
+	Command string            `yaml:"command"`
+	Env     map[string]string `yaml:"env"`
+	// URL is the address of an HTTP server, and Headers are sent to it.
+	URL     URL               `yaml:"url"`
+	Headers map[string]string `yaml:"headers"`
 }
 
 // Tool declares a tool that the client runs.

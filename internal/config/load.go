@@ -28,6 +28,7 @@ func Load(path string) (Config, error) {
 	for documents, seen := yaml.NewDecoder(bytes.NewReader(data)), false; ; {
 		var document yaml.Node
 		if err := documents.Decode(&document); errors.Is(err, io.EOF) {
+			config.Secrets = l.variables
 			return config, errors.Join(l.mistakes...)
 		} else if err != nil {
 			return Config{}, fmt.Errorf("%s: %s", path, strings.TrimPrefix(err.Error(), "yaml: "))
@@ -46,8 +47,9 @@ func Load(path string) (Config, error) {
 // A loader walks the YAML tree and the Config together, because the library's own
 // decoding knows neither variables nor which key was meant.
 type loader struct {
-	file     string
-	mistakes []error
+	file      string
+	mistakes  []error
+	variables []string // those that values refer to
 }
 
 func (l *loader) where(node *yaml.Node) string { return fmt.Sprintf("%s: line %d", l.file, node.Line) }
@@ -113,6 +115,11 @@ func (l *loader) readValue(node *yaml.Node, into reflect.Value, path string) {
 	case node.Kind != yaml.ScalarNode:
 		l.fail(node, path, "must be a single value")
 	default:
+		for _, groups := range reference.FindAllStringSubmatch(node.Value, -1) {
+			if !strings.HasPrefix(groups[0], "$$") {
+				l.variables = append(l.variables, groups[1])
+			}
+		}
 		if err := readScalar(node.Value, into); err != nil {
 			l.fail(node, path, "%v", err)
 		}

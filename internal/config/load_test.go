@@ -40,6 +40,7 @@ func TestLoad(t *testing.T) {
 	want := Default()
 	want.Retention, want.Data, want.AllowOrigins = Duration(7*24*time.Hour), Path(filepath.Clean("kept")), []Origin{"http://localhost:3000"}
 	want.Limits.RequestSize, want.Limits.Runs = 1<<20, 5
+	want.Secrets = []string{"UNSET", "TOKEN"}
 	want.Agents = map[string]Agent{
 		"short": {Where: "c.yaml: line 8", Target: "agui:http://127.0.0.1:1/"},
 		"long": {

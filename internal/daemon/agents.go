@@ -28,7 +28,7 @@ func Dial(cfg config.Config, codecs []codec.Codec, log zerolog.Logger, name stri
 			continue
 		}
 		agent, err := c.Dial(codec.Target{
-			Name: name, Address: strings.TrimSpace(address), Settings: settings,
+			Name: name, Address: strings.TrimSpace(address), Settings: settings, Secrets: cfg.Secrets,
 			EventSize: int(cfg.Limits.EventSize), Log: log.With().Str("agent", name).Logger(),
 		})
 		return bridge.Agent{
