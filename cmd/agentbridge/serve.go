@@ -20,6 +20,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"agentbridge"
+	"agentbridge/internal/auth"
 	"agentbridge/internal/config"
 	"agentbridge/internal/daemon"
 	"agentbridge/internal/nowait"
@@ -44,6 +45,13 @@ With no agent named it serves a scripted demo, which needs no key and no network
 	listFlag(s, "allow-origin", "a web `ORIGIN` that may call the bridge", func(c *config.Config) *[]config.Origin { return &c.AllowOrigins })
 	stringFlag(s, "on-disconnect", "`cancel|continue` a run whose AI SDK or AG-UI client leaves",
 		func(c *config.Config) *config.OnDisconnect { return &c.OnDisconnect })
+	stringFlag(s, "token-file", "a `FILE` of bearer tokens, one PRINCIPAL TOKEN pair a line", func(c *config.Config) *config.Path { return &c.TokenFile })
+	stringFlag(s, "issuer", "accept the access tokens of the OAuth issuer at this `URL`", func(c *config.Config) *config.URL { return &c.Issuer })
+	stringFlag(s, "audience", "the `VALUE` that those tokens must be for (default: the public URL)", func(c *config.Config) *string { return &c.Audience })
+	stringFlag(s, "principal-header", "the header `NAME` in which a proxy names the user", func(c *config.Config) *string { return &c.PrincipalHeader })
+	listFlag(s, "proxy", "a `PRINCIPAL` that may name the user", func(c *config.Config) *[]string { return &c.Proxies })
+	stringFlag(s, "tls-cert", "serve TLS with the certificate chain in this PEM `FILE`", func(c *config.Config) *config.Path { return &c.TLSCert })
+	stringFlag(s, "tls-key", "the PEM `FILE` of its key", func(c *config.Config) *config.Path { return &c.TLSKey })
 	boolFlag(s, "no-auth", "allow an address that is not loopback with no authentication", func(c *config.Config) *bool { return &c.NoAuth })
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		cfg, err := s.load()
@@ -64,8 +72,9 @@ const (
 )
 
 func serve(ctx context.Context, cfg config.Config, stdout, stderr io.Writer) error {
-	if !daemon.IsLoopback(string(cfg.Listen)) && !cfg.NoAuth {
-		return fmt.Errorf("%s is not a loopback address, so anyone who can reach it could use your agents; pass --no-auth if that is what you want", cfg.Listen)
+	if !config.IsLoopback(string(cfg.Listen)) && !cfg.Authenticates() && !cfg.NoAuth {
+		return fmt.Errorf("%s is not a loopback address, so anyone who can reach it could use your agents; "+
+			"require sign-in with --token-file or --issuer, or pass --no-auth if that is what you want", cfg.Listen)
 	}
 	ctx, stopSignals := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
 	defer stopSignals()
@@ -75,17 +84,28 @@ func serve(ctx context.Context, cfg config.Config, stdout, stderr io.Writer) err
 	}
 	defer func() { _ = listener.Close() }()
 	log := newLog(stderr, cfg.LogLevel)
+	secure, err := auth.TLS(cfg, log)
+	if err != nil {
+		return err
+	}
+	cfg.Listen = config.Address(listener.Addr().String()) // with the port that was chosen, which tokens may name
 	d, err := daemon.New(cfg, agentbridge.Codecs(), log, nil)
 	if err != nil {
 		return err
 	}
 	server := &http.Server{
 		Handler: d, ConnContext: nowait.ConnContext, ErrorLog: stdlog.New(log, "", 0),
-		ReadHeaderTimeout: cfg.Limits.HeaderTime.Std(), IdleTimeout: idleTime,
+		ReadHeaderTimeout: cfg.Limits.HeaderTime.Std(), IdleTimeout: idleTime, TLSConfig: secure,
 	}
 	failed := make(chan error, 1)
-	go func() { failed <- server.Serve(nowait.Listen(listener)) }()
-	_, _ = io.WriteString(stdout, banner(d, "http://"+listener.Addr().String()))
+	go func() {
+		if secure != nil {
+			failed <- server.ServeTLS(nowait.Listen(listener), "", "")
+		} else {
+			failed <- server.Serve(nowait.Listen(listener))
+		}
+	}()
+	_, _ = io.WriteString(stdout, banner(d, cfg.Scheme()+"://"+listener.Addr().String()))
 
 	select {
 	case err = <-failed:

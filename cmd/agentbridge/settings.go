@@ -79,6 +79,7 @@ func (s *settings) load() (cfg config.Config, err error) {
 			return cfg, err
 		}
 	}
+	cfg.File = s.file
 	for _, apply := range s.apply {
 		apply(&cfg)
 	}

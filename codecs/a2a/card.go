@@ -92,6 +92,7 @@ func (s *server) card(r *http.Request, agent bridge.Agent) *a2a.AgentCard {
 		DefaultInputModes: orElse(extra.InputModes, inputs), DefaultOutputModes: orElse(extra.OutputModes, anything),
 		Provider: extra.Provider, IconURL: extra.IconURL, DocumentationURL: extra.DocumentationURL,
 	}
+	s.declareSecurity(card, agent.Name)
 	// A2A requires a skill, and tags on each.
 	for _, skill := range orElse(about.Skills, []model.Skill{{ID: "chat", Name: card.Name, Description: card.Description}}) {
 		card.Skills = append(card.Skills, a2a.AgentSkill{
@@ -99,6 +100,22 @@ func (s *server) card(r *http.Request, agent bridge.Agent) *a2a.AgentCard {
 		})
 	}
 	return card
+}
+
+// declareSecurity lists the ways to sign in to the bridge, of which any one will do.
+func (s *server) declareSecurity(card *a2a.AgentCard, agent string) {
+	if !s.Config.Authenticates() {
+		return
+	}
+	card.SecuritySchemes = a2a.NamedSecuritySchemes{}
+	offer := func(name a2a.SecuritySchemeName, scheme a2a.SecurityScheme, scopes []string) {
+		card.SecuritySchemes[name] = scheme
+		card.SecurityRequirements = append(card.SecurityRequirements, a2a.SecurityRequirements{name: scopes})
+	}
+	if s.IssuerMetadata != nil {
+		offer("issuer", a2a.OpenIDConnectSecurityScheme{OpenIDConnectURL: s.IssuerMetadata()}, s.Config.ScopesFor(agent))
+	}
+	offer("bearer", a2a.HTTPAuthSecurityScheme{Scheme: "Bearer"}, []string{})
 }
 
 func orElse[T any](list, fallback []T) []T {

@@ -37,7 +37,7 @@ func mount(shared *codec.Server) {
 	s.Mux.Handle("POST /agents/{agent}/a2a", s)
 	// Clients add the well-known path to whichever address they are given.
 	for _, path := range []string{cardPath, "/agents/{agent}", "/agents/{agent}/{$}", "/agents/{agent}" + cardPath, "/agents/{agent}/a2a" + cardPath} {
-		s.Mux.HandleFunc("GET "+path, s.serveCard)
+		s.Public("GET "+path, s.serveCard)
 	}
 }
 

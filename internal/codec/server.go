@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/rs/zerolog"
@@ -27,7 +28,20 @@ type Server struct {
 	Log    zerolog.Logger
 	// Life is done when the bridge has stopped.
 	Life context.Context
+	// IssuerMetadata returns where the issuer describes itself. It is nil without an issuer.
+	IssuerMetadata func() string
+
+	public []string
 }
+
+// Public adds a route that needs no sign-in. Every other route does.
+func (s *Server) Public(pattern string, handler http.HandlerFunc) {
+	s.public = append(s.public, pattern)
+	s.Mux.Handle(pattern, handler)
+}
+
+// IsPublic reports whether a pattern was given to [Server.Public].
+func (s *Server) IsPublic(pattern string) bool { return slices.Contains(s.public, pattern) }
 
 // Agent returns the agent that a request's route names, or model.NotFound.
 func (s *Server) Agent(r *http.Request) (bridge.Agent, error) {

@@ -128,6 +128,7 @@ func (c *Config) Check() error {
 	note("--store", c.Store.check())
 	note("--on-disconnect", Choose(c.OnDisconnect, string(c.OnDisconnect)))
 	note("--log-level", Choose(c.LogLevel, string(c.LogLevel)))
+	c.checkAuth(note)
 	for _, origin := range c.AllowOrigins {
 		note("--allow-origin", origin.check())
 	}

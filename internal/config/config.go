@@ -9,6 +9,8 @@ import (
 
 // Config is a whole configuration.
 type Config struct {
+	// File is where the config was read from, if it was.
+	File string `yaml:"-"`
 	// Listen is the address to serve on. Default 127.0.0.1:8787.
 	Listen Address `yaml:"listen"`
 	// PublicURL is how clients reach the bridge. Default: taken from each request.
@@ -21,6 +23,23 @@ type Config struct {
 	PushHosts []string `yaml:"push_hosts"`
 	// NoAuth allows an address that is not loopback with no authentication.
 	NoAuth bool `yaml:"no_auth"`
+	// TokenFile has bearer tokens, one PRINCIPAL TOKEN pair a line. Default: none.
+	TokenFile Path `yaml:"token_file"`
+	// Issuer is the OAuth server whose access tokens are accepted. Default: none.
+	Issuer URL `yaml:"issuer"`
+	// Audience is whom those tokens must be for. Default: the public URL.
+	Audience string `yaml:"audience"`
+	// Scopes are what clients are told to ask the issuer for, beside those that agents allow.
+	Scopes []Scope `yaml:"scopes"`
+	// PrincipalHeader names the user, in a request from one of Proxies. Default: none.
+	PrincipalHeader string `yaml:"principal_header"`
+	// Proxies are the principals that may speak for any user. Default: none.
+	Proxies []string `yaml:"proxies"`
+	// TLSCert and TLSKey are the PEM files to serve TLS with. Default: plain HTTP.
+	TLSCert Path `yaml:"tls_cert"`
+	TLSKey  Path `yaml:"tls_key"`
+	// Logins is a folder for the tokens of agents. Default: the system keyring, or else the user's config folder.
+	Logins Path `yaml:"logins"`
 
 	// Data is the folder of the embedded store. Default: the user's state folder.
 	Data Path `yaml:"data"`
@@ -60,6 +79,10 @@ type Agent struct {
 	Headers map[string]string `yaml:"headers"`
 	// ForwardHeaders names the caller's headers that are passed on. Default: none.
 	ForwardHeaders []string `yaml:"forward_headers"`
+	// OAuth says how to sign in to the agent. Default: as it says, once `agentbridge login` is run.
+	OAuth *OAuth `yaml:"oauth"`
+	// Allow says who may use the agent. Default: everyone who has signed in.
+	Allow *Access `yaml:"allow"`
 	// Approvals is "text" to ask in words, for apps with no approval UI. Default native.
 	Approvals Approvals `yaml:"approvals"`
 	// ClientTools are offered to the agent for a client that names no tools of its own.

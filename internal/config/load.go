@@ -88,7 +88,7 @@ func (l *loader) read(node *yaml.Node, into reflect.Value, path string) {
 	default:
 		l.readValue(node, into, path)
 	}
-	if setting, ok := into.Interface().(checker); ok && len(l.mistakes) == before {
+	if setting, ok := into.Interface().(checker); ok && into.Kind() != reflect.Pointer && len(l.mistakes) == before {
 		if err := setting.check(); err != nil {
 			l.fail(node, path, "%v", err)
 		}
@@ -97,10 +97,10 @@ func (l *loader) read(node *yaml.Node, into reflect.Value, path string) {
 
 func (l *loader) readValue(node *yaml.Node, into reflect.Value, path string) {
 	switch kind := into.Kind(); {
-	case node.ShortTag() == "!!null":
-	case kind == reflect.Pointer:
+	case kind == reflect.Pointer && (node.ShortTag() != "!!null" || into.Type() == reflect.TypeFor[*Access]()): // an empty allow is nobody
 		into.Set(reflect.New(into.Type().Elem()))
 		l.read(node, into.Elem(), path)
+	case node.ShortTag() == "!!null":
 	case kind == reflect.Slice:
 		items := node.Content
 		if node.Kind != yaml.SequenceNode {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"net/http"
+	"slices"
 	"strconv"
 	"sync"
 	"time"
@@ -75,7 +76,7 @@ const describeTime = 10 * time.Second
 func (d *Daemon) listAgents(r *http.Request) (any, error) {
 	ctx, cancel := context.WithTimeout(r.Context(), describeTime)
 	defer cancel()
-	agents := d.Bridge.Agents()
+	agents := slices.DeleteFunc(d.Bridge.Agents(), func(a bridge.Agent) bool { return !codec.MayUse(ctx, a.Name) })
 	views := make([]agentView, len(agents))
 	var describing sync.WaitGroup
 	for i, agent := range agents {
@@ -131,7 +132,9 @@ func (d *Daemon) listThreads(r *http.Request) (any, error) {
 	threads, err := d.Bridge.Threads(r.Context(), query)
 	var views []threadView
 	for _, thread := range threads {
-		views = append(views, threadView{thread.Agent, thread.ID, thread.Title, thread.Updated.UTC()})
+		if codec.MayUse(r.Context(), thread.Agent) {
+			views = append(views, threadView{thread.Agent, thread.ID, thread.Title, thread.Updated.UTC()})
+		}
 	}
 	return map[string]any{"threads": views}, err
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"agentbridge/bridge"
+	"agentbridge/internal/auth"
 	"agentbridge/internal/codec"
 	"agentbridge/internal/config"
 	"agentbridge/internal/store"
@@ -76,7 +77,11 @@ func New(cfg config.Config, codecs []codec.Codec, log zerolog.Logger, own map[st
 		}
 	}
 	d.mountAdmin()
-	routes := newGuard(cfg).wrap(limitRequests(cfg.Limits, d.Mux))
+	gate, err := auth.New(d.Server)
+	if err != nil {
+		return nil, errors.Join(err, d.Shutdown(life))
+	}
+	routes := newGuard(cfg).wrap(gate.Wrap(limitRequests(cfg.Limits, d.Mux)))
 	d.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path == "/healthz" {
 			d.health(w, r)

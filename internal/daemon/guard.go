@@ -3,7 +3,6 @@ package daemon
 import (
 	"net"
 	"net/http"
-	"net/netip"
 	"net/url"
 	"strings"
 	"sync"
@@ -23,15 +22,15 @@ type guard struct {
 }
 
 func newGuard(cfg config.Config) guard {
-	g := guard{hosts: map[string]bool{}, origins: map[string]bool{}, anyAddress: !IsLoopback(string(cfg.Listen))}
+	g := guard{hosts: map[string]bool{}, origins: map[string]bool{}, anyAddress: !config.IsLoopback(string(cfg.Listen))}
 	for _, host := range cfg.AllowHosts {
-		g.hosts[hostname(host)] = true
+		g.hosts[config.Hostname(host)] = true
 	}
 	for _, origin := range cfg.AllowOrigins {
 		g.origins[plainOrigin(string(origin))] = true
 	}
 	if public, err := url.Parse(string(cfg.PublicURL)); err == nil && public.Host != "" {
-		g.hosts[hostname(public.Host)], g.origins[plainOrigin(public.Scheme+"://"+public.Host)] = true, true
+		g.hosts[config.Hostname(public.Host)], g.origins[plainOrigin(public.Scheme+"://"+public.Host)] = true, true
 	}
 	return g
 }
@@ -45,23 +44,9 @@ func plainOrigin(origin string) string {
 	return strings.TrimSuffix(origin, ":80")
 }
 
-func hostname(address string) string {
-	if host, _, err := net.SplitHostPort(address); err == nil {
-		address = host
-	}
-	return strings.ToLower(strings.Trim(address, "[]."))
-}
-
-// IsLoopback reports whether a host, with or without a port, can only be this machine.
-func IsLoopback(address string) bool {
-	host := hostname(address)
-	ip, err := netip.ParseAddr(host)
-	return host == "localhost" || err == nil && ip.IsLoopback()
-}
-
 func (g guard) allowsHost(address string) bool {
-	host := hostname(address)
-	return IsLoopback(host) || g.hosts[host] || g.hosts["*"] || g.anyAddress && net.ParseIP(host) != nil
+	host := config.Hostname(address)
+	return config.IsLoopback(host) || g.hosts[host] || g.hosts["*"] || g.anyAddress && net.ParseIP(host) != nil
 }
 
 func (g guard) wrap(next http.Handler) http.Handler {
