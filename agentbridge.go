@@ -12,6 +12,7 @@ import (
 	"agentbridge/codecs/a2a"
 	"agentbridge/codecs/agui"
 	"agentbridge/codecs/aisdk"
+	"agentbridge/codecs/mcp"
 	"agentbridge/internal/agents/demo"
 	"agentbridge/internal/codec"
 	"agentbridge/internal/config"
@@ -26,6 +27,7 @@ func Codecs() []codec.Codec {
 		agui.Codec,
 		aisdk.Codec,
 		demo.Codec,
+		mcp.Codec,
 	}
 }
 

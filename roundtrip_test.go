@@ -118,7 +118,12 @@ func lostSorts(loss model.Report) []string {
 	if loss.Code == model.NotReplaced {
 		return []string{"replacements"}
 	}
-	return nil
+	return map[string][]string{
+		"shared state":                     {"state"},
+		"a sub-agent":                      {"sub-agents"},
+		"a client-side tool":               {"outcome", "asks", "results"},
+		"files and data before a question": {"files", "sources", "data"},
+	}[loss.Detail]
 }
 
 func lines(log []model.ChatEvent) (text string) {

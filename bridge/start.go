@@ -32,6 +32,8 @@ type Request struct {
 	// Answers are all that the request holds. Those that fit no open ask are ignored,
 	// if there is something else to do. An empty ask id fits the first open question.
 	Answers []model.Answer
+	// ByModel says that a language model wrote Messages, so their words approve nothing.
+	ByModel bool
 
 	// Tied says that leaving is how this client stops a run. Such a run is cancelled
 	// when the contexts of all who started or joined it are done; if the agent has
@@ -125,6 +127,9 @@ func (t *thread) place(ctx context.Context, req *Request) (*turn, int, error) {
 
 	start := model.RunStart{Input: input}
 	if len(input) == 1 && !slices.ContainsFunc(input[0].Parts, isNotText) {
+		if req.ByModel {
+			open = slices.DeleteFunc(open, func(ask model.Ask) bool { return ask.Kind == model.Approval })
+		}
 		spoken := model.ReadReply(open, input[0].Text())
 		answers, start.Spoken = append(answers, spoken...), len(spoken) > 0
 	}

@@ -28,7 +28,7 @@ func (p Path) from(dir string) Path {
 	return Path(filepath.Join(dir, string(p)))
 }
 
-// Schema is a JSON Schema.
+// Schema is a JSON Schema, or any other object, taken as it is written.
 type Schema map[string]any
 
 // Address is HOST:PORT.

@@ -56,6 +56,8 @@ type Config struct {
 	KeepAlive Duration `yaml:"keep_alive"`
 	// ShutdownGrace is how long runs may go on after SIGTERM. Default 25s.
 	ShutdownGrace Duration `yaml:"shutdown_grace"`
+	// MCPWait is how long an MCP call runs before it returns what it has. Default 50s.
+	MCPWait Duration `yaml:"mcp_wait"`
 	// LogLevel is the least severe level that is logged. Default info.
 	LogLevel LogLevel `yaml:"log_level"`
 
@@ -85,6 +87,8 @@ type Agent struct {
 	Allow *Access `yaml:"allow"`
 	// Approvals is "text" to ask in words, for apps with no approval UI. Default native.
 	Approvals Approvals `yaml:"approvals"`
+	// ModelApprovals lets the model of an MCP host that cannot ask its user answer approvals. Default false.
+	ModelApprovals bool `yaml:"model_approvals"`
 	// ClientTools are offered to the agent for a client that names no tools of its own.
 	ClientTools []Tool `yaml:"client_tools"`
 	// OnDisconnect overrides the bridge's setting.
@@ -92,6 +96,13 @@ type Agent struct {
 	// Policy decides the approvals that the agent asks for. The first rule that
 	// matches counts. Default: ask the user.
 	Policy []Rule `yaml:"policy"`
+
+	// Argument is the argument of an MCP tool that takes the user's text. Default: its one required string.
+	Argument string `yaml:"argument"`
+	// ThreadArgument is the argument of an MCP tool that takes an id for the conversation. Default: none.
+	ThreadArgument string `yaml:"thread_argument"`
+	// Arguments are given to an MCP tool in every call.
+	Arguments Schema `yaml:"arguments"`
 
 	// Cwd is the folder that the agent works in. Default: the bridge's.
 	Cwd Path `yaml:"cwd"`
@@ -181,6 +192,7 @@ func Default() Config {
 		OnDisconnect:  Cancel,
 		KeepAlive:     Duration(15 * time.Second),
 		ShutdownGrace: Duration(25 * time.Second),
+		MCPWait:       Duration(50 * time.Second),
 		LogLevel:      "info",
 		Limits: Limits{
 			RequestSize:          64 << 20,

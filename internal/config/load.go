@@ -83,7 +83,7 @@ func (l *loader) read(node *yaml.Node, into reflect.Value, path string) {
 		}
 	case *Schema:
 		if err := node.Decode((*map[string]any)(target)); err != nil {
-			l.fail(node, path, "must be a JSON Schema, written as a mapping")
+			l.fail(node, path, "must be a mapping")
 		}
 	default:
 		l.readValue(node, into, path)
