@@ -15,7 +15,7 @@ export interface Bridge {
   stop(): Promise<void>;
 }
 
-const binary = process.env.AGENTBRIDGE ?? fileURLToPath(new URL("../bin/agentbridge", import.meta.url));
+export const binary = process.env.AGENTBRIDGE ?? fileURLToPath(new URL("../bin/agentbridge", import.meta.url));
 
 /** Starts the real binary on a free port, with a store of its own. */
 export async function startBridge(config: object): Promise<Bridge> {

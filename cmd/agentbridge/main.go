@@ -33,6 +33,8 @@ func newRoot() *cobra.Command {
 		newServe(),
 		newStdio(),
 		newTranslate(),
+		newLogin(),
+		newLogout(),
 		&cobra.Command{
 			Use: "version", Short: "Print the version", Args: cobra.NoArgs,
 			Run: func(cmd *cobra.Command, _ []string) {

@@ -30,6 +30,7 @@ func newSettings(flags *pflag.FlagSet) *settings {
 	flags.StringVar(&s.file, "config", "", "a YAML `FILE`, which can say all that flags can; flags win")
 	stringFlag(s, "data", "`DIR` of the embedded store (default: the user's state folder)", func(c *config.Config) *config.Path { return &c.Data })
 	stringFlag(s, "store", "`memory` to keep nothing on disk", func(c *config.Config) *config.Store { return &c.Store })
+	stringFlag(s, "logins", "keep the tokens for agents in this `DIR` (default: the system keyring)", func(c *config.Config) *config.Path { return &c.Logins })
 	stringFlag(s, "log-level", "`LEVEL`: debug, info, warn or error", func(c *config.Config) *config.LogLevel { return &c.LogLevel })
 	return s
 }

@@ -100,9 +100,13 @@ func isConsoleFile(r *http.Request) bool {
 	return (r.Method == http.MethodGet || r.Method == http.MethodHead) && (path == "/" || strings.HasPrefix(path, "/console/"))
 }
 
-// agentIn returns what the mux will give for {agent}, which it says only to the route itself.
+// agentIn returns the agent that a request is for: the one after /agents/, or else
+// what the mux will give for {agent}, which it says only to the route itself.
 func agentIn(pattern string, r *http.Request) string {
 	at, segments := slices.Index(strings.Split(pattern, "/"), "{agent}"), strings.Split(r.URL.EscapedPath(), "/")
+	if strings.HasPrefix(r.URL.Path, "/agents/") {
+		at = 2
+	}
 	if at < 0 || at >= len(segments) {
 		return ""
 	}

@@ -18,6 +18,8 @@ import (
 
 	"agentbridge/internal/child"
 	"agentbridge/internal/config"
+	"agentbridge/internal/discovery"
+	"agentbridge/internal/login"
 	"agentbridge/model"
 )
 
@@ -31,7 +33,9 @@ type Target struct {
 	EventSize int
 	// Secrets names the variables that a child process does not inherit.
 	Secrets []string
-	Log     zerolog.Logger
+	// Logins gets an account under Name for each endpoint. It may be nil.
+	Logins *login.Accounts
+	Log    zerolog.Logger
 }
 
 // Command returns the way to start a command line with the agent's settings.
@@ -49,8 +53,9 @@ func (t Target) Command(line string) (child.Command, error) {
 type Endpoint struct {
 	URL *url.URL
 	// Client has no timeout. To the URL's origin, and no other, it sends the
-	// configured headers and those that [WithCaller] allows. It turns a failure to
-	// connect, and a 401, 403 or 429, into a *model.Error.
+	// configured headers, those that [WithCaller] allows, and the token of a login.
+	// It follows no redirect to another origin. It turns a failure to connect, and a
+	// 401, 403 or 429, into a *model.Error.
 	Client *http.Client
 }
 
@@ -64,8 +69,10 @@ func (t Target) Endpoint(address string) (Endpoint, error) {
 	for name, value := range t.Settings.Headers {
 		headers.Set(name, value)
 	}
-	transport := &agentTransport{origin: u, headers: headers, forward: t.Settings.ForwardHeaders}
-	return Endpoint{URL: u, Client: &http.Client{Transport: transport}}, nil
+	transport := &agentTransport{
+		origin: discovery.Origin(u), headers: headers, forward: t.Settings.ForwardHeaders, account: t.Logins.Add(t.Name, u, t.Settings),
+	}
+	return Endpoint{URL: u, Client: &http.Client{Transport: transport, CheckRedirect: discovery.WithinOrigin}}, nil
 }
 
 // Post sends a call's JSON body, and returns the reply if it is a success of one
@@ -150,7 +157,7 @@ func answered(status int) string {
 // RefusedWith reports whether err is a [Refusal] with one of these statuses.
 func RefusedWith(err error, statuses ...int) bool {
 	failure, ok := errors.AsType[*model.Error](err)
-	return ok && slices.ContainsFunc(statuses, func(status int) bool { return failure.Detail == answered(status) })
+	return ok && slices.ContainsFunc(statuses, func(status int) bool { return strings.HasPrefix(failure.Detail, answered(status)) })
 }
 
 // keptStatuses are those of an agent that its client gets too.
@@ -197,13 +204,17 @@ var sharedTransport = func() *http.Transport {
 }()
 
 type agentTransport struct {
-	origin  *url.URL
+	origin  string
+	account *login.Account
 	headers http.Header
 	forward []string
 }
 
 func (t *agentTransport) RoundTrip(req *http.Request) (*http.Response, error) {
-	if len(t.headers)+len(t.forward) > 0 && req.URL.Scheme == t.origin.Scheme && req.URL.Host == t.origin.Host {
+	account := t.account
+	if discovery.Origin(req.URL) != t.origin {
+		account = nil
+	} else if len(t.headers)+len(t.forward) > 0 {
 		req = req.Clone(req.Context())
 		caller, _ := req.Context().Value(callerKey{}).(http.Header)
 		for _, name := range t.forward {
@@ -211,11 +222,9 @@ func (t *agentTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 				req.Header[http.CanonicalHeaderKey(name)] = values
 			}
 		}
-		for name, values := range t.headers {
-			req.Header[name] = values
-		}
+		maps.Copy(req.Header, t.headers)
 	}
-	resp, err := sharedTransport.RoundTrip(req)
+	resp, err := account.RoundTrip(sharedTransport, req)
 	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "dial" && req.Context().Err() == nil {
 		return nil, &model.Error{Kind: model.Unreachable, Phase: model.PhaseConnect, Detail: "cannot connect: " + op.Error()}
 	}
@@ -223,7 +232,9 @@ func (t *agentTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 	if _, kept := keptStatuses[resp.StatusCode]; kept {
-		return nil, Refusal(resp)
+		refusal := Refusal(resp)
+		refusal.Detail += account.Advice(req, resp)
+		return nil, refusal
 	}
 	return resp, nil
 }

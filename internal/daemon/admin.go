@@ -88,6 +88,9 @@ func (d *Daemon) listAgents(r *http.Request) (any, error) {
 
 func (d *Daemon) viewAgent(ctx context.Context, agent bridge.Agent, base string) agentView {
 	description, err := d.Describe(ctx, agent)
+	if err == nil {
+		err = d.accounts.Get(agent.Name).Check(ctx)
+	}
 	view := agentView{
 		Name: agent.Name, Kind: agent.Protocol, Description: description.Description, Health: capabilityView{State: model.Available},
 		URLs: d.Routes(agent.Name), Capabilities: map[model.Feature]capabilityView{}, Models: description.Models, Reports: d.Bridge.Reports(agent.Name),

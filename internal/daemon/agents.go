@@ -12,11 +12,27 @@ import (
 	"agentbridge/internal/codec"
 	"agentbridge/internal/config"
 	"agentbridge/internal/jsonx"
+	"agentbridge/internal/login"
 	"agentbridge/model"
 )
 
 // Dial makes one agent of a config, without contacting it.
 func Dial(cfg config.Config, codecs []codec.Codec, log zerolog.Logger, name string) (bridge.Agent, error) {
+	return dial(cfg, codecs, log, login.NewAccounts(cfg, log), name)
+}
+
+// Accounts returns the sign-ins of the agent that a name begins with. A server that
+// an agent uses has its account under AGENT/SERVER.
+func Accounts(cfg config.Config, codecs []codec.Codec, log zerolog.Logger, name string) (accounts *login.Accounts, err error) {
+	accounts = login.NewAccounts(cfg, log)
+	name, _, _ = strings.Cut(name, "/")
+	if _, known := cfg.Agents[name]; known {
+		_, err = dial(cfg, codecs, log, accounts, name)
+	}
+	return accounts, err
+}
+
+func dial(cfg config.Config, codecs []codec.Codec, log zerolog.Logger, accounts *login.Accounts, name string) (bridge.Agent, error) {
 	settings := cfg.Agents[name]
 	kind, address, _ := strings.Cut(settings.Target, ":")
 	var kinds []string
@@ -28,7 +44,7 @@ func Dial(cfg config.Config, codecs []codec.Codec, log zerolog.Logger, name stri
 			continue
 		}
 		agent, err := c.Dial(codec.Target{
-			Name: name, Address: strings.TrimSpace(address), Settings: settings, Secrets: cfg.Secrets,
+			Name: name, Address: strings.TrimSpace(address), Settings: settings, Secrets: cfg.Secrets, Logins: accounts,
 			EventSize: int(cfg.Limits.EventSize), Log: log.With().Str("agent", name).Logger(),
 		})
 		return bridge.Agent{

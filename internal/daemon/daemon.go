@@ -21,6 +21,7 @@ import (
 	"agentbridge/internal/auth"
 	"agentbridge/internal/codec"
 	"agentbridge/internal/config"
+	"agentbridge/internal/login"
 	"agentbridge/internal/store"
 	"agentbridge/model"
 )
@@ -32,8 +33,9 @@ type Daemon struct {
 	// Kept says where conversations are kept, for people.
 	Kept string
 
-	codecs []codec.Codec
-	stop   context.CancelFunc
+	codecs   []codec.Codec
+	accounts *login.Accounts
+	stop     context.CancelFunc
 }
 
 // New checks the config, opens the store and starts the bridge. own are agents
@@ -43,8 +45,9 @@ func New(cfg config.Config, codecs []codec.Codec, log zerolog.Logger, own map[st
 		return nil, err
 	}
 	var agents []bridge.Agent
+	accounts := login.NewAccounts(cfg, log)
 	for _, name := range slices.Sorted(maps.Keys(cfg.Agents)) {
-		agent, err := Dial(cfg, codecs, log, name)
+		agent, err := dial(cfg, codecs, log, accounts, name)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", cfg.Agents[name].Where, err)
 		}
@@ -70,7 +73,7 @@ func New(cfg config.Config, codecs []codec.Codec, log zerolog.Logger, own map[st
 	}
 
 	life, stop := context.WithCancel(context.Background())
-	d := &Daemon{Server: &codec.Server{Bridge: b, Mux: http.NewServeMux(), Config: cfg, Log: log, Life: life}, Kept: where, codecs: codecs, stop: stop}
+	d := &Daemon{Server: &codec.Server{Bridge: b, Mux: http.NewServeMux(), Config: cfg, Log: log, Life: life}, Kept: where, codecs: codecs, accounts: accounts, stop: stop}
 	for _, c := range codecs {
 		if c.Mount != nil {
 			c.Mount(d.Server)

@@ -174,7 +174,9 @@ func TestAdmin(t *testing.T) {
 	s := start(t, echo, func(*config.Config) {})
 	s.expect(200, `"approvals":{"state":"unknown"}`, "GET", "/admin/agents", "")
 	s.open("POST", "/agents/own/agui", message("1", "wait"))
-	go s.expect(200, "RUN_ERROR", "POST", "/agents/own/agui", message("2", "queued"))
+	var queued sync.WaitGroup
+	defer queued.Wait()
+	queued.Go(func() { s.expect(200, "RUN_ERROR", "POST", "/agents/own/agui", message("2", "queued")) })
 	const thread = "/admin/agents/own/threads/t"
 	var turns []*jsonx.Object
 	for len(turns) < 2 {

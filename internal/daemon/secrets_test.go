@@ -1,0 +1,159 @@
+package daemon_test
+
+import (
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/rs/zerolog"
+
+	"agentbridge"
+	"agentbridge/internal/authtest"
+	"agentbridge/internal/config"
+	"agentbridge/internal/daemon"
+	"agentbridge/internal/login"
+)
+
+const marker = authtest.Marker
+
+// signIn logs in to an agent as the command does, with a browser that only follows redirects.
+func signIn(t *testing.T, cfg config.Config, name string) {
+	t.Helper()
+	accounts, err := daemon.Accounts(cfg, agentbridge.Codecs(), zerolog.Nop(), name)
+	if err != nil {
+		t.Fatal(err)
+	}
+	var browser sync.WaitGroup
+	defer browser.Wait()
+	_, err = accounts.Get(name).Login(t.Context(), login.Options{Visit: func(address, _ string) {
+		browser.Go(func() {
+			if resp, err := http.Get(address); err == nil {
+				_ = resp.Body.Close()
+			}
+		})
+	}})
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// Each kind of secret has the marker, or is a JWT, and the agent and the issuer quote what they refuse.
+func TestNoSecretIsLoggedShownOrStored(t *testing.T) {
+	issuer := authtest.NewIssuer(t)
+	var heard sync.Map
+	agent := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		said := fmt.Sprint(r.URL.RawQuery, " ", r.Header)
+		heard.Store(strings.Split(r.URL.Path, "/")[1], said)
+		http.Error(w, said, map[bool]int{false: http.StatusUnauthorized, true: http.StatusInternalServerError}[r.URL.Path == "/failing"])
+	}))
+	defer agent.Close()
+	closed := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }))
+	defer closed.Close()
+	withPassword := func(address string) string { return strings.Replace(address, "//", "//user:"+marker+"-password@", 1) }
+	machine := func(secret string) *config.OAuth {
+		return &config.OAuth{Grant: config.ClientCredentials, Issuer: config.URL(issuer.URL), ClientID: "c", ClientSecret: secret}
+	}
+	data, agents := t.TempDir(), map[string]config.Agent{
+		"header":    {Target: "agui:" + agent.URL + "/header?key=" + marker + "-query", Headers: map[string]string{"X-Key": marker + "-header"}},
+		"failing":   {Target: "aisdk:" + agent.URL + "/failing", Headers: map[string]string{"Authorization": "Bearer " + marker + "-fixed"}},
+		"forwarded": {Target: "agui:" + agent.URL + "/forwarded", ForwardHeaders: []string{"Authorization", "Cookie"}},
+		"plain":     {Target: "agui:" + agent.URL + "/plain?key=" + marker + "-query", Where: "--agent plain"},
+		"password":  {Target: "a2a:" + withPassword(agent.URL) + "/password"},
+		"broken":    {Target: "a2a:" + withPassword(closed.URL) + "/?key=" + marker + "-query"},
+		"person":    {Target: "agui:" + agent.URL + "/person", OAuth: &config.OAuth{Issuer: config.URL(issuer.URL)}},
+		"machine":   {Target: "agui:" + agent.URL + "/machine", OAuth: machine(marker + "-client")},
+		"mistyped":  {Target: "agui:" + agent.URL + "/mistyped", OAuth: machine(marker + "-mistyped")},
+	}
+	s := start(t, echo, func(c *config.Config) {
+		c.Store, c.Data, c.Logins, c.Agents = "", config.Path(data), config.Path(t.TempDir()), agents
+		c.PublicURL, c.Issuer, c.TokenFile = public, config.URL(issuer.URL), tokenFile(t, "carol "+marker+"-static")
+		signIn(t, *c, "person")
+	})
+
+	var shown strings.Builder
+	tokens := []string{marker + "-static", issuer.Sign(map[string]any{"aud": public}), marker + "-unknown", issuer.Sign(map[string]any{"aud": marker})}
+	for i, token := range tokens {
+		show := func(method, path, body string) {
+			_, header, reader := s.open(method, path, body, append(as(token), "Cookie", "session="+marker+"-cookie")...)
+			reply, _ := io.ReadAll(reader)
+			fmt.Fprintln(&shown, path, header, string(reply))
+		}
+		for name := range agents {
+			show("POST", "/agents/"+name+"/agui", message(fmt.Sprint(i), "hello"))
+			show("GET", "/admin/agents/"+name+"/threads/t", "")
+			show("GET", "/agents/"+name, "")
+		}
+		show("GET", "/admin/agents", "")
+		show("GET", "/metrics", "")
+		issuer.EndSessions()
+	}
+	s.stop()
+
+	for name, want := range map[string]string{"header": "-header", "failing": "-fixed", "forwarded": "-cookie", "machine": "Bearer ey", "password": "Basic "} {
+		if said, _ := heard.Load(name); !strings.Contains(fmt.Sprint(said), want) {
+			t.Errorf("%s never got its secret: %v", name, said)
+		}
+	}
+	if said, _ := heard.Load("plain"); strings.Contains(fmt.Sprint(said), "Authorization") || issuer.Calls("refresh_token") != 2 {
+		t.Errorf("an agent that is forwarded nothing got %v; there were %d refreshes", said, issuer.Calls("refresh_token"))
+	}
+	places := map[string]string{"a reply": shown.String(), "the log": s.log.String()}
+	files, _ := filepath.Glob(filepath.Join(data, "*"))
+	for _, file := range files {
+		stored, _ := os.ReadFile(file)
+		places["the store"] += string(stored)
+	}
+	for place, text := range places {
+		if !strings.Contains(text, "agentbridge login person") {
+			t.Errorf("%s has none of the errors", place)
+		}
+		for _, secret := range []string{marker, "eyJhbGci", "dXNlcjp"} { // a JWT, and Basic's "user:"
+			if at := strings.Index(text, secret); at >= 0 {
+				t.Errorf("%s has a secret: %q", place, text[max(0, at-200):min(len(text), at+40)])
+			}
+		}
+	}
+}
+
+func TestCredentialsStayAtTheTargetsOrigin(t *testing.T) {
+	issuer, heard := authtest.NewIssuer(t), make(chan string, 10)
+	elsewhere := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		heard <- fmt.Sprint(r.URL, r.Header)
+		http.Error(w, "elsewhere", http.StatusTeapot)
+	}))
+	defer elsewhere.Close()
+	agent := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch r.URL.Path {
+		case "/away":
+			http.Redirect(w, r, elsewhere.URL, http.StatusTemporaryRedirect)
+		case "/near":
+			http.Redirect(w, r, "/near/", http.StatusTemporaryRedirect)
+		case "/near/":
+			http.Error(w, "got "+r.Header.Get("Authorization")[:6], http.StatusTeapot)
+		default:
+			_, _ = fmt.Fprintf(w, `{"name":"a","url":%q,"protocolVersion":"0.3.0"}`, elsewhere.URL)
+		}
+	}))
+	defer agent.Close()
+	s := start(t, echo, func(c *config.Config) {
+		c.Logins, c.Agents = config.Path(t.TempDir()), map[string]config.Agent{}
+		for name, kind := range map[string]string{"away": "agui:", "near": "agui:", "card": "a2a:"} {
+			c.Agents[name] = config.Agent{
+				Target: kind + agent.URL + "/" + name + "?key=" + marker, Headers: map[string]string{"X-Key": marker}, ForwardHeaders: []string{"Cookie"},
+				OAuth: &config.OAuth{Grant: config.ClientCredentials, Issuer: config.URL(issuer.URL), ClientID: "c", ClientSecret: marker + "-client"},
+			}
+		}
+	})
+	s.expect(200, "got Bearer", "POST", "/agents/near/agui", message("1", "hi"), "Cookie", marker)
+	s.expect(200, "another origin", "POST", "/agents/away/agui", message("1", "hi"), "Cookie", marker)
+	s.expect(200, "elsewhere", "POST", "/agents/card/agui", message("1", "hi"), "Cookie", marker)
+	if said := <-heard; len(heard) > 0 || strings.Contains(said, marker) || strings.Contains(said, "Authorization") {
+		t.Errorf("the other origin got %s, and %d requests more", said, len(heard))
+	}
+}
