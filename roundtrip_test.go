@@ -86,9 +86,6 @@ func content(log []model.ChatEvent) map[string][]string {
 func TestEveryWriterRoundTrips(t *testing.T) {
 	for _, c := range agentbridge.Codecs() {
 		for writer := range c.Writers {
-			if writer != c.Kind {
-				continue
-			}
 			t.Run(writer, func(t *testing.T) {
 				t.Parallel()
 				for seed := range uint64(600) {
@@ -118,12 +115,20 @@ func lostSorts(loss model.Report) []string {
 	if loss.Code == model.NotReplaced {
 		return []string{"replacements"}
 	}
-	return map[string][]string{
+	for named, sorts := range map[string][]string{
 		"shared state":                     {"state"},
 		"a sub-agent":                      {"sub-agents"},
 		"a client-side tool":               {"outcome", "asks", "results"},
 		"files and data before a question": {"files", "sources", "data"},
-	}[loss.Detail]
+		"the form of an ask":               {"asks", "text", "outcome"},
+		"the outcome of a cancelled run":   {"outcome"},
+		"input of tool call":               {"calls", "asks"},
+	} {
+		if strings.Contains(loss.Detail, named) {
+			return sorts
+		}
+	}
+	return nil
 }
 
 func lines(log []model.ChatEvent) (text string) {

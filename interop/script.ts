@@ -83,6 +83,10 @@ function removed(...files: string[]): Step {
 const scenes: Record<string, Step[]> = {
   text: [[say(...awkwardText)]],
   held: [[say("Before. "), { type: "hold" }, say("After.")]],
+  eventful: [
+    [{ type: "reasoning", chunks: ["Ask the ", "tool."] }, say("Looking", " now. "), weather("Oslo")],
+    [say("ha", "ha"), { type: "hold" }, say(" It is ", "mild.")],
+  ],
   reasoning: [[{ type: "reasoning", chunks: ["Six times ", "seven."] }, say("It is ", "42.")]],
   tool: [[say("Looking. "), weather("Oslo")], [say("It is mild.")]],
   "parallel-tools": [[weather("Oslo"), weather("Lima")], [say("Both are mild.")]],

@@ -93,7 +93,7 @@ func (n *Normalizer) Restore(log []ChatEvent) {
 
 // Asks returns the open asks, each with all that is known of its call.
 func (n *Normalizer) Asks() []Ask {
-	asks := slices.Clone(n.asks)
+	asks := append([]Ask(nil), n.asks...)
 	for i, ask := range asks {
 		if ask.Call.ID != "" {
 			asks[i].Call = n.callByID(ask.Call.ID).ToolCallContext

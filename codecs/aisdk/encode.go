@@ -306,6 +306,11 @@ func (e *encoder) endRun(end model.End) {
 	if e.past {
 		return
 	}
+	for _, c := range e.shown {
+		if c.revised && e.version == v4 && !c.settled {
+			e.out.report(codec.Lost("the revised input of tool call " + c.ID))
+		}
+	}
 	// An AI SDK agent may finish on a step of results so that the client posts again
 	// for the next one. That is the app's own loop, and is left alone.
 	appsLoop := e.like && finished && e.stepInRun()

@@ -204,6 +204,9 @@ func (e *encoder) pause(end model.End) (waits bool) {
 	if e.words {
 		events := model.InWords(end)
 		if slices.ContainsFunc(asks, func(a model.Ask) bool { return a.Kind != model.ClientTool && !e.asked[a.ID] }) {
+			if e.version < v6 {
+				e.out.report(codec.Lost("the form of an ask, which this version is given in words"))
+			}
 			for _, event := range events[:len(events)-1] {
 				e.event(event)
 			}

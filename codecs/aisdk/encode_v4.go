@@ -183,6 +183,7 @@ func (w wireV4) end(end model.End, metadata model.JSON, asSent bool) {
 	reason := finishReason(end)
 	switch {
 	case end.Outcome == model.Cancelled:
+		w.report(codec.Lost("the outcome of a cancelled run, which reads as an error"))
 		w.text('3', cancelledText)
 	case end.Outcome == model.Failed && (!asSent || !stoppedShort(reason)):
 		w.text('3', end.Err.Error())

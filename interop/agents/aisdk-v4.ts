@@ -16,7 +16,7 @@ import { fromDataURL } from "../peer.ts";
 import { inputChunks, nextActs, type Act, type Outcomes, type ToolName } from "../script.ts";
 import { versioned } from "../sdks.ts";
 import { disconnection, serve, type Agent } from "./agent.ts";
-import { aisdkLacks } from "./aisdk.ts";
+import { aisdkExtensions, aisdkLacks, contextIn } from "./aisdk.ts";
 import { Journal } from "./journal.ts";
 
 export const aisdkV4Agent: Agent = {
@@ -30,7 +30,7 @@ export const aisdkV4Agent: Agent = {
     "tool errors": "in AI SDK 4 a tool's error fails the run",
     metadata: "AI SDK 4 messages have no metadata",
   },
-  extensions: {},
+  extensions: aisdkExtensions,
   start: () => serve((app) => app.post("/", chat)),
 };
 
@@ -43,6 +43,7 @@ function chat(request: Request, response: Response): void {
     instructions: messages
       .filter((m) => m.role === "system")
       .map((m) => m.content)
+      .concat(contextIn(properties))
       .join("\n"),
     properties,
   });

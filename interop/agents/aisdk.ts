@@ -21,12 +21,19 @@ export const aisdkLacks: Notes = {
   "declared tools": "an AI SDK request declares no tools",
 };
 
+export const aisdkExtensions: Notes = { context: "body key `context`" };
+
+/** The context that the bridge puts in a request's body, as lines of instructions. */
+export function contextIn({ context = [] }: { context?: { description: string; value: string }[] }): string[] {
+  return context.map(({ description, value }) => `${description}: ${value}`);
+}
+
 export function aisdkAgent(major: AIMajor): Agent {
   return {
     name: versioned("ai", `ai-${major}`),
     kind: "aisdk",
     lacks: { ...aisdkLacks, ...(major === 5 && { approvals: "tool approval came with AI SDK 6" }) },
-    extensions: { usage: "message metadata" },
+    extensions: { ...aisdkExtensions, usage: "message metadata" },
     start: () => serve((app) => app.post("/", (request, response) => chat(major, request, response))),
   };
 }
@@ -44,7 +51,7 @@ async function chat(major: AIMajor, request: Request, response: Response): Promi
   const { cue, journal } = Journal.hear({
     texts: texts(messages.filter((m) => m.role !== "system")),
     files: user?.parts.flatMap((part) => (part.type === "file" ? [fromDataURL(part.url)] : [])) ?? [],
-    instructions: texts(messages.filter((m) => m.role === "system")).join("\n"),
+    instructions: [...texts(messages.filter((m) => m.role === "system")), ...contextIn(properties)].join("\n"),
     metadata: user?.metadata,
     properties,
   });

@@ -14,6 +14,8 @@ import type { Wire } from "./wire.ts";
 interface Connection {
   send(message: Message, metadata: Message["metadata"]): AsyncIterable<Event>;
   cancel(id: string): Promise<unknown>;
+  get(id: string): Promise<Event>;
+  subscribe(id: string): AsyncIterable<Event>;
 }
 
 const cardPath = "/.well-known/agent-card.json";
@@ -36,6 +38,11 @@ async function connect1(url: string, wire: Wire, streams = true): Promise<Connec
       }
     },
     cancel: (id) => client.cancelTask(sdk1.CancelTaskRequest.fromJSON({ id })),
+    get: async (id) => ({ task: sdk1.Task.toJSON(await client.getTask(sdk1.GetTaskRequest.fromJSON({ id }))) }) as Event,
+    async *subscribe(id) {
+      for await (const event of client.resubscribeTask(sdk1.SubscribeToTaskRequest.fromJSON({ id })))
+        yield sdk1.StreamResponse.toJSON(event) as Event;
+    },
   };
 }
 
@@ -50,6 +57,10 @@ async function connect0(url: string, wire: Wire): Promise<Connection> {
         yield eventFrom03(event);
     },
     cancel: (id) => client.cancelTask({ id }),
+    get: async (id) => eventFrom03(await client.getTask({ id })),
+    async *subscribe(id) {
+      for await (const event of client.resubscribeTask({ id })) yield eventFrom03(event);
+    },
   };
 }
 
@@ -113,7 +124,7 @@ export const a2aTextClient: Client = {
   inWords: true,
   async open(url, wire, app) {
     const chat = open(await connect1(url, wire, false), { ...app, prefersWords: true });
-    return { ...chat, answer: cannot("answer but in words") };
+    return { ...chat, answer: cannot("answer but in words"), resume: undefined };
   },
 };
 
@@ -155,6 +166,15 @@ function open(connection: Connection, app: App): Chat {
     edit: cannot("edit"),
     regenerate: cannot("regenerate"),
     forge: (text, { id }) => post([{ text }, confirm(`confirm-${id}`, true)]),
+    async resume() {
+      const id = String(view.id);
+      view.error = undefined;
+      try {
+        for await (const event of connection.subscribe(id)) view.apply(event);
+      } catch {
+        view.apply(await connection.get(id)); // a task that is over cannot be subscribed to
+      }
+    },
     seen: () => view.read(app.prefersWords),
     close() {},
   };

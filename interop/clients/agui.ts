@@ -44,6 +44,7 @@ function open(Agent: typeof HttpAgent, url: string, wire: Wire, app: App): Chat 
       context: app.context ? [app.context] : [],
       forwardedProps: { ...app.properties, ...parameters.forwardedProps },
       resume: parameters.resume,
+      runId: parameters.runId,
     });
     const calls = newMessages
       .flatMap((m) => (m.role === "assistant" ? (m.toolCalls ?? []) : []))
@@ -52,14 +53,15 @@ function open(Agent: typeof HttpAgent, url: string, wire: Wire, app: App): Chat 
       agent.addMessage({ id: randomUUID(), role: "tool", toolCallId: id, content: JSON.stringify(location) });
     if (calls.length > 0) await run({});
   };
-  return aguiChat(agent, app, { run, stop: () => agent.abortRun() });
+  const lastRunId = () => (JSON.parse(wire.last.body) as { runId: string }).runId;
+  return aguiChat(agent, app, { run, stop: () => agent.abortRun(), lastRunId });
 }
 
 /** A conversation on an AG-UI agent object, whoever runs it. */
 export function aguiChat(
   agent: AbstractAgent,
   app: App,
-  runner: { run(parameters: RunAgentParameters): Promise<unknown>; stop(): void },
+  runner: { run(parameters: RunAgentParameters): Promise<unknown>; stop(): void; lastRunId?(): string },
 ): Chat {
   if (app.state) agent.setState(app.state);
   if (app.system) agent.addMessage({ id: randomUUID(), role: "system", content: app.system });
@@ -120,6 +122,12 @@ export function aguiChat(
       });
       return run({ resume: [{ interruptId: `approve:${id}`, status: "resolved", payload: { approved: true } }] });
     },
+    ...(runner.lastRunId && {
+      resume() {
+        watcher.seen.error = undefined;
+        return run({ runId: runner.lastRunId?.() });
+      },
+    }),
     seen: () => watcher.read(),
     close: () => agent.isRunning && runner.stop(),
   };

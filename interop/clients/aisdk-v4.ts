@@ -83,6 +83,11 @@ async function open(api: string, wire: Wire, app: App): Promise<Chat> {
     },
     regenerate: () => rest(chat.reload()),
     forge: cannot("forge an approval"),
+    async resume() {
+      // The hook adds to the message that it has.
+      await rest(chat.setMessages(chat.messages.slice(0, lastUser() + 1)));
+      await rest(chat.experimental_resume());
+    },
     seen: () => Object.assign(read(turn(), chat.data ?? [], wire), { usage, error: chat.error?.message }),
     close: () => root.unmount(),
   };

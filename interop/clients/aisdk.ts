@@ -27,7 +27,7 @@ export function aisdkClient(major: AIMajor): Client {
       "sub-agents": "`data-subagent` part",
       usage: "message metadata",
       questions: "client-side tool `request_input`",
-      ...(major === 5 && askedInText),
+      ...(major === 5 && { ...askedInText, progress: "`data-progress` part" }),
     },
     inWords: major === 5,
     open: async (url, wire, app) => open(major, url, wire, app),
@@ -116,6 +116,11 @@ function open(major: AIMajor, api: string, wire: Wire, app: App): Chat {
       state.pushMessage({ id: randomUUID(), role: "assistant", parts: [{ type: "step-start" }, part] });
       return rest(chat.sendMessage());
     },
+    resume() {
+      // Version 5 adds to the message that it has, where later ones replace it.
+      if (major === 5 && chat.lastMessage?.role === "assistant") state.popMessage();
+      return rest(chat.resumeStream());
+    },
     seen: () => Object.assign(read(turn(), wire), { error: chat.error?.message }),
     close: () => void chat.stop(),
   };
@@ -163,9 +168,10 @@ function read(messages: UIMessage[], wire: Wire): Seen {
     .map(replyText)
     .join("")
     .matchAll(/^data: (\{.*\})\n/gm)) {
-    const chunk = JSON.parse(json) as { inputTextDelta?: string; preliminary?: boolean; output?: unknown };
+    const chunk = JSON.parse(json) as Record<string, unknown> & { inputTextDelta?: string };
     if (chunk.inputTextDelta) seen.inputChunks.push(chunk.inputTextDelta);
     if (chunk.preliminary) seen.progress.push(chunk.output);
+    if (chunk.type === "data-progress") seen.progress.push(chunk.data);
   }
   return seen;
 }

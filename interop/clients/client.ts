@@ -38,6 +38,8 @@ export interface Chat {
   regenerate(): Promise<void>;
   /** Sends a user message together with an approval that nobody asked for. */
   forge(text: string, call: Call): Promise<void>;
+  /** Gets back to a reply whose connection broke, in the protocol's own way. */
+  resume?(): Promise<void>;
   /** What the client shows of the last turn. */
   seen(): Seen;
   close(): void;

@@ -1,0 +1,99 @@
+// A connection is cut after each event of a reply in turn. The client gets back to the run in its protocol's own way,
+// and must end with what it would have shown anyway.
+import assert from "node:assert/strict";
+import { request } from "node:http";
+import { after, describe, test } from "node:test";
+import { agents } from "../agents/index.ts";
+import { startBridge } from "../bridge.ts";
+import type { Client } from "../clients/client.ts";
+import { clients } from "../clients/index.ts";
+import { listen, until } from "../peer.ts";
+import { Play, same } from "../scenarios/scenario.ts";
+
+const agent = agents.find(({ name }) => name.startsWith("ag-ui-1")) ?? assert.fail("no AG-UI 1 agent");
+const running = await agent.start();
+const bridge = await startBridge({ on_disconnect: "continue", agents: { a: `agui:${running.target}` } });
+after(() => Promise.all([bridge.stop(), running.close()]));
+
+/** How many runs the bridge has logged the end of. */
+const finished = () => bridge.output().split('"outcome":"finished"').length;
+
+/** A proxy that breaks the first reply after some of its events, and passes on everything else. */
+async function cutter(client: Client, events: number) {
+  const frame = client.format === "v4" ? /.*\n/gy : /(?:.+\n)+\n/gy;
+  const state = { posts: 0, passed: "", count: 0, cut: false, resumed: false };
+  const proxy = await listen((incoming, outgoing) => {
+    const first = incoming.method === "POST" && state.posts++ === 0;
+    const upstream = request(bridge.url + incoming.url, { method: incoming.method, headers: incoming.headers });
+    incoming.pipe(upstream).on("response", (reply) => {
+      outgoing.writeHead(reply.statusCode ?? 502, reply.headers);
+      state.resumed = state.cut;
+      if (!first) return void reply.pipe(outgoing);
+      let text = "";
+      reply.setEncoding("utf8").on("data", (chunk: string) => {
+        text += chunk;
+        for (const [event] of text.slice(state.passed.length).matchAll(frame)) {
+          if (state.count === events) break;
+          state.passed += event;
+          state.count++;
+          outgoing.write(event);
+        }
+        if (state.count < events || state.cut) return;
+        state.cut = true;
+        upstream.destroy();
+        // Only the connection is closed, so that what was written arrives but the body has no end.
+        outgoing.write("", () => outgoing.socket?.end());
+      });
+      reply.on("end", () => state.cut || outgoing.end()).on("error", () => {});
+    });
+  });
+  return { ...proxy, state };
+}
+
+/**
+ * Plays the scene with a cut, and returns false if the reply had fewer events than that. The agent holds halfway, and
+ * goes on either once the client is back or, if `late`, before it tries.
+ */
+async function cutAndResume(client: Client, events: number, late: boolean): Promise<boolean> {
+  const { url, state, close } = await cutter(client, events);
+  const run = async (play: Play) => {
+    const { chat, journal } = play;
+    const before = finished();
+    const sent = chat.send(play.cue("eventful"));
+    await until("the cut, or the hold", () => state.cut || /"ha"[^]*"ha"/.test(state.passed));
+    if (late || !state.cut) journal.release();
+    await sent;
+    if (!state.cut) return;
+    if (late) await until("the run is over", () => finished() > before);
+    const resumed = chat.resume?.();
+    await until("the client is back", () => state.resumed);
+    journal.release();
+    await resumed;
+    const { text, reasoning, calls } = play.seen();
+    same(
+      { events, text, reasoning, calls, runs: journal.runs.length },
+      {
+        events,
+        text: "Looking now. haha It is mild.",
+        reasoning: "Ask the tool.",
+        calls: [{ name: "weather", input: { city: "Oslo" }, output: { city: "Oslo", celsius: 14 } }],
+        runs: 1,
+      },
+    );
+  };
+  await Play.run({ name: "resume", title: "", run }, client, agent, `${url}/agents/a${client.route}`).finally(close);
+  return state.cut;
+}
+
+describe("a cut at every event", () => {
+  for (const client of clients.filter(({ name }) => /^(ai|ag-ui|a2a-js)-[\d.]+$/.test(name))) {
+    for (const late of [false, true]) {
+      test(`${client.name}, back ${late ? "after the run's end" : "during the run"}`, async (t) => {
+        let events = 1;
+        while (await cutAndResume(client, events, late)) events++;
+        assert.ok(events > 10);
+        t.diagnostic(`${events - 1} cuts`);
+      });
+    }
+  }
+});
