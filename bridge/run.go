@@ -19,6 +19,8 @@ type Run struct {
 	Updated time.Time
 	// Joined says that the run was there already, so the client may have part of it.
 	Joined bool
+	// Unheard says that the turn's last run ended while no client was connected to it.
+	Unheard bool
 
 	log      *log
 	start    int
@@ -60,6 +62,7 @@ func (u *turn) view(ctx context.Context, n int) (*Run, error) {
 	}
 	t := u.thread
 	run := &Run{ThreadID: t.key.ID, TurnID: u.id, ID: u.head.Runs[n].ID, Status: u.status, Updated: u.updated, log: u.log}
+	run.Unheard = u.head.Unheard && !u.active()
 	run.reporter = &reporter{bridge: t.bridge, agent: t.key.Agent, run: run.ID}
 	if u.headChanged {
 		run.Updated = time.Now()

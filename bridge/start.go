@@ -178,7 +178,7 @@ func (t *thread) placeKnown(ctx context.Context, req *Request, m *match) (*turn,
 	// Answers that were given before lead to the run that they started.
 	claims := slices.DeleteFunc(slices.Clone(req.Answers), func(a model.Answer) bool { return isToolOutput(req, a) })
 	repeated := claims
-	if endsWithToolUse(m.messages) {
+	if len(m.messages) == 0 || lastToolUse(m.messages) != nil {
 		repeated = req.Answers
 	}
 	answered := func(ids []string) bool {
@@ -201,11 +201,34 @@ func (t *thread) placeKnown(ctx context.Context, req *Request, m *match) (*turn,
 		}
 		m.redo()
 		return nil, 0, nil
-	case current.active():
-		return current, len(current.head.Runs) - 1, nil
-	default:
-		return t.resume(ctx, current, req, model.RunStart{})
 	}
+	if err := current.open(ctx); err != nil {
+		return nil, 0, err
+	}
+	if current.active() || req.RunID == "" && current.goesOnAfter(lastToolUse(m.messages)) {
+		return current, len(current.head.Runs) - 1, nil
+	}
+	return t.resume(ctx, current, req, model.RunStart{})
+}
+
+// goesOnAfter reports whether the last run has a part after this call. A client whose
+// history ends with the call then wants the rest of that run, and not another.
+func (u *turn) goesOnAfter(use *model.ToolUse) bool {
+	later := false
+	for _, event := range slices.Backward(u.events) {
+		switch e := event.(type) {
+		case model.RunStart:
+			return false
+		case model.ToolStart:
+			if use != nil && e.Call.ID == use.Call.ID {
+				return later
+			}
+			later = true
+		case model.TextStart:
+			later = true
+		}
+	}
+	return false
 }
 
 // regenerate answers the current turn's stored message again.
@@ -263,16 +286,17 @@ func isToolOutput(req *Request, answer model.Answer) bool {
 	})
 }
 
-func endsWithToolUse(messages []model.Message) bool {
+// lastToolUse returns the call that the messages end with, or nil.
+func lastToolUse(messages []model.Message) *model.ToolUse {
 	if len(messages) == 0 {
-		return true
+		return nil
 	}
-	parts := messages[len(messages)-1].Parts
-	if len(parts) == 0 {
-		return false
+	if parts := messages[len(messages)-1].Parts; len(parts) > 0 {
+		if use, ok := parts[len(parts)-1].(model.ToolUse); ok {
+			return &use
+		}
 	}
-	_, ok := parts[len(parts)-1].(model.ToolUse)
-	return ok
+	return nil
 }
 
 // begin opens a run of u. The caller has counted it.

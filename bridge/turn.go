@@ -68,6 +68,8 @@ type turnHead struct {
 	HasState    bool
 	// Dropped turns were rewound or withdrawn, and are no part of the conversation.
 	Dropped bool
+	// Unheard says that no client was connected when the last run ended.
+	Unheard bool
 	// Home is set while it is queued.
 	Home home
 	// Expires is set while there are open asks.
@@ -247,6 +249,7 @@ func (u *turn) ended(end model.End) model.End {
 			u.head.Expires = ask.Expires
 		}
 	}
+	u.head.Unheard = u.clients == 0 && !t.isWatched()
 	u.setStatus(status)
 	u.uncount()
 	u.logRun(end)

@@ -67,7 +67,9 @@ func (in inbound) post(w http.ResponseWriter, r *http.Request) {
 	e := in.encoder(r)
 	in.stream(w, r, run, codec.Stream{
 		NewEncoder: func(report func(model.Report)) codec.Encoder {
-			e.out.report = report
+			if e.out.report = report; in.version == v4 && run.Joined && continues != nil {
+				return newRemainder(e, run, *continues)
+			}
 			return e
 		},
 		Primed: func() {
@@ -96,7 +98,7 @@ func (in inbound) stream(w http.ResponseWriter, r *http.Request, run *bridge.Run
 		stream.Header, stream.KeepAlive = headerV4, keepAliveV4
 	}
 	in.Stream(w, r, run, stream)
-	in.missed.set(codec.Key(r, run.ThreadID), r.Context().Err() != nil)
+	in.missed.set(codec.Key(r, run.ThreadID), run, r.Context().Err() != nil)
 }
 
 // requestKeys are the SDK's own. Every other key of a request is the app's.

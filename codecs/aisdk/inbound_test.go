@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"agentbridge/bridge"
 	"agentbridge/internal/codectest"
@@ -135,4 +136,28 @@ func TestResumeAndCancel(t *testing.T) {
 		t.Errorf("%v:\n%s", err, replayed)
 	}
 	expectNothing()
+}
+
+func TestAReplyThatEndedUnheardIsResumedOnce(t *testing.T) {
+	left, ended := make(chan struct{}), make(chan struct{})
+	url := codectest.Serve(t, Codec, bridge.Agent{Outlive: true, Agent: codectest.Script(func(_ context.Context, _ model.Call, emit func(...model.ChatEvent)) error {
+		defer close(ended)
+		emit(model.TextDelta{Text: "a"})
+		<-left
+		emit(model.TextDelta{Text: "b"}, model.End{})
+		return nil
+	})}) + "/aisdk"
+	_ = send(t, http.MethodPost, url, `{"id":"c","message":`+hello+`}`).Body.Close()
+	time.Sleep(200 * time.Millisecond) // nothing outside the bridge shows that it has seen the client leave
+	close(left)
+	<-ended
+	if status, got := fetch(t, http.MethodGet, url+"/c/stream", ""); status != http.StatusOK || !strings.HasPrefix(gist(got), "ab") {
+		t.Errorf("got %d %s", status, got)
+	}
+	if status, got := fetch(t, http.MethodGet, url+"/c/stream", ""); status != http.StatusNoContent {
+		t.Errorf("got %d %s", status, got)
+	}
+	if status, got := fetch(t, http.MethodGet, url+"/v4?chatId=c", ""); status != http.StatusOK || got != "" {
+		t.Errorf("v4 got %d %s", status, got)
+	}
 }

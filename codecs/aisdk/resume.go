@@ -2,14 +2,16 @@ package aisdk
 
 import (
 	"net/http"
+	"slices"
 	"sync"
+	"time"
 
 	"agentbridge/bridge"
 	"agentbridge/internal/codec"
 	"agentbridge/model"
 )
 
-// resume sends the current message from its start, or 204 if the client has missed nothing.
+// resume sends the current message from its start, unless the client has missed nothing.
 func (in inbound) resume(w http.ResponseWriter, r *http.Request, chat string) {
 	if _, err := in.Agent(r); err != nil {
 		codec.Refuse(w, err)
@@ -22,7 +24,9 @@ func (in inbound) resume(w http.ResponseWriter, r *http.Request, chat string) {
 		return
 	}
 	if err != nil || !in.worthResuming(key, run) {
-		w.WriteHeader(http.StatusNoContent)
+		if in.version != v4 { // whose client takes a reply with no body for an error
+			w.WriteHeader(http.StatusNoContent)
+		}
 		return
 	}
 	log, start := run.Log()
@@ -46,7 +50,7 @@ func (in inbound) worthResuming(key bridge.ThreadKey, run *bridge.Run) bool {
 	case end.Outcome == model.Paused && in.version != v4, end.Err != nil && end.Err.Kind == model.Interrupted:
 		return true
 	default:
-		return in.missed.has(key)
+		return in.missed.has(key, run) || time.Since(run.Updated) < in.Config.ReplayTime.Std()
 	}
 }
 
@@ -78,18 +82,57 @@ func (r *replay) Encode(dst []byte, event model.ChatEvent) []byte {
 	return encoded
 }
 
-// missedEndings holds the threads whose client left before the end of its reply.
+// A remainder leaves out what a v4 client has of a run. When a reply breaks off
+// after a tool's result, that client posts again by itself, and adds to its message.
+type remainder struct {
+	*encoder
+	// until is the call whose result is the last that the client has, while that is yet to come.
+	until string
+}
+
+func newRemainder(e *encoder, run *bridge.Run, held model.Message) *remainder {
+	r := &remainder{encoder: e}
+	log, start := run.Log()
+	for _, event := range log[start:] {
+		if result, ok := event.(model.ToolResult); ok && slices.ContainsFunc(held.Parts, func(part model.Part) bool {
+			use, ok := part.(model.ToolUse)
+			return ok && use.Result != nil && use.Call.ID == result.ID
+		}) {
+			r.until = result.ID
+		}
+	}
+	return r
+}
+
+func (r *remainder) Encode(dst []byte, event model.ChatEvent) []byte {
+	encoded := r.encoder.Encode(dst, event)
+	if r.until == "" {
+		return encoded
+	}
+	if result, ok := event.(model.ToolResult); ok && result.ID == r.until {
+		r.until = ""
+	}
+	return dst
+}
+
+// missedEndings knows better than a run's Unheard where a client left during the
+// last write, or has come back for the reply since.
 type missedEndings struct {
 	mu      sync.Mutex
-	threads map[bridge.ThreadKey]bool
+	threads map[bridge.ThreadKey]delivery
+}
+
+type delivery struct {
+	run    string
+	missed bool
 }
 
 const maxMissed = 1 << 14
 
-func (m *missedEndings) set(key bridge.ThreadKey, missed bool) {
+func (m *missedEndings) set(key bridge.ThreadKey, run *bridge.Run, missed bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if delete(m.threads, key); !missed {
+	if delete(m.threads, key); !missed && !run.Joined {
 		return
 	}
 	for other := range m.threads {
@@ -98,11 +141,14 @@ func (m *missedEndings) set(key bridge.ThreadKey, missed bool) {
 		}
 		delete(m.threads, other)
 	}
-	put(&m.threads, key, true)
+	put(&m.threads, key, delivery{run.ID, missed})
 }
 
-func (m *missedEndings) has(key bridge.ThreadKey) bool {
+func (m *missedEndings) has(key bridge.ThreadKey, run *bridge.Run) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.threads[key]
+	if last := m.threads[key]; last.run == run.ID {
+		return last.missed
+	}
+	return run.Unheard
 }

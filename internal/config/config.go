@@ -52,6 +52,9 @@ type Config struct {
 
 	// OnDisconnect is what becomes of a run whose AI SDK or AG-UI client leaves. Default cancel.
 	OnDisconnect OnDisconnect `yaml:"on_disconnect"`
+	// ReplayTime is how long after its end a reply that was sent whole is sent again to
+	// an AI SDK client that resumes. Default: it is not.
+	ReplayTime Duration `yaml:"replay_time"`
 	// KeepAlive is how long a stream may be quiet before a comment is sent. Default 15s.
 	KeepAlive Duration `yaml:"keep_alive"`
 	// ShutdownGrace is how long runs may go on after SIGTERM. Default 25s.

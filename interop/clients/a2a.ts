@@ -38,7 +38,8 @@ async function connect1(url: string, wire: Wire, streams = true): Promise<Connec
       }
     },
     cancel: (id) => client.cancelTask(sdk1.CancelTaskRequest.fromJSON({ id })),
-    get: async (id) => ({ task: sdk1.Task.toJSON(await client.getTask(sdk1.GetTaskRequest.fromJSON({ id }))) }) as Event,
+    get: async (id) =>
+      ({ task: sdk1.Task.toJSON(await client.getTask(sdk1.GetTaskRequest.fromJSON({ id }))) }) as Event,
     async *subscribe(id) {
       for await (const event of client.resubscribeTask(sdk1.SubscribeToTaskRequest.fromJSON({ id })))
         yield sdk1.StreamResponse.toJSON(event) as Event;
@@ -168,7 +169,7 @@ function open(connection: Connection, app: App): Chat {
     forge: (text, { id }) => post([{ text }, confirm(`confirm-${id}`, true)]),
     async resume() {
       const id = String(view.id);
-      view.error = undefined;
+      view = new TaskView(undefined); // what follows begins with the whole task
       try {
         for await (const event of connection.subscribe(id)) view.apply(event);
       } catch {

@@ -12,7 +12,12 @@ import { Play, same } from "../scenarios/scenario.ts";
 
 const agent = agents.find(({ name }) => name.startsWith("ag-ui-1")) ?? assert.fail("no AG-UI 1 agent");
 const running = await agent.start();
-const bridge = await startBridge({ on_disconnect: "continue", agents: { a: `agui:${running.target}` } });
+// Some cuts come after the bridge has sent the whole reply, which only replay_time makes up for.
+const bridge = await startBridge({
+  on_disconnect: "continue",
+  replay_time: "1m",
+  agents: { a: `agui:${running.target}` },
+});
 after(() => Promise.all([bridge.stop(), running.close()]));
 
 /** How many runs the bridge has logged the end of. */
@@ -59,13 +64,14 @@ async function cutAndResume(client: Client, events: number, late: boolean): Prom
   const run = async (play: Play) => {
     const { chat, journal } = play;
     const before = finished();
-    const sent = chat.send(play.cue("eventful"));
+    let stopped = false;
+    const sent = chat.send(play.cue("eventful")).then(() => (stopped = true));
     await until("the cut, or the hold", () => state.cut || /"ha"[^]*"ha"/.test(state.passed));
     if (late || !state.cut) journal.release();
-    await sent;
+    await until("the client has stopped, or come back by itself", () => stopped || state.resumed);
     if (!state.cut) return;
     if (late) await until("the run is over", () => finished() > before);
-    const resumed = chat.resume?.();
+    const resumed = state.resumed ? sent : chat.resume?.();
     await until("the client is back", () => state.resumed);
     journal.release();
     await resumed;
@@ -85,15 +91,20 @@ async function cutAndResume(client: Client, events: number, late: boolean): Prom
   return state.cut;
 }
 
+// The AG-UI 0.x client leaves a promise rejected when its stream breaks, which would end this process.
 describe("a cut at every event", () => {
-  for (const client of clients.filter(({ name }) => /^(ai|ag-ui|a2a-js)-[\d.]+$/.test(name))) {
+  for (const client of clients.filter(({ name }) => /^(ai-|ag-ui-1|a2a-js-)[\d.]+$/.test(name))) {
     for (const late of [false, true]) {
-      test(`${client.name}, back ${late ? "after the run's end" : "during the run"}`, async (t) => {
-        let events = 1;
-        while (await cutAndResume(client, events, late)) events++;
-        assert.ok(events > 10);
-        t.diagnostic(`${events - 1} cuts`);
-      });
+      test(
+        `${client.name}, back ${late ? "after the run's end" : "during the run"}`,
+        { timeout: 120_000 },
+        async (t) => {
+          let events = 1;
+          while (await cutAndResume(client, events, late)) events++;
+          assert.ok(events > 10);
+          t.diagnostic(`${events - 1} cuts`);
+        },
+      );
     }
   }
 });
