@@ -107,7 +107,9 @@ func (q Query) stored() store.Query {
 type ThreadInfo struct {
 	ThreadKey
 	// Title is the start of its first message.
-	Title   string
+	Title string
+	// Cwd is the folder that its client last named, if any.
+	Cwd     string
 	Updated time.Time
 }
 
@@ -122,7 +124,7 @@ func (b *Bridge) Threads(ctx context.Context, query Query) (list []ThreadInfo, e
 		if err := decode(row.Head, &head); err != nil {
 			return nil, err
 		}
-		list = append(list, ThreadInfo{ThreadKey: ThreadKey(row.Key), Title: head.Title, Updated: row.Updated})
+		list = append(list, ThreadInfo{ThreadKey: ThreadKey(row.Key), Title: head.Title, Cwd: head.Cwd, Updated: row.Updated})
 	}
 	return list, nil
 }

@@ -51,6 +51,7 @@ func (t *thread) enqueue(ctx context.Context, req *Request, rewindTo *turn, adop
 	if len(input) > 0 {
 		t.head.Title = cmp.Or(t.head.Title, title(input[0].Text()))
 	}
+	t.head.Cwd = cmp.Or(req.Cwd, t.head.Cwd)
 	u := t.newTurn()
 	u.counted, u.request, u.head.Home = true, req, cmp.Or(req.home, home{b.store.Self(), u.id})
 	u.begin(req, start)

@@ -41,7 +41,7 @@ type thread struct {
 
 // threadHead is stored; see record.go.
 type threadHead struct {
-	Title      string
+	Title, Cwd string
 	Checkpoint model.JSON
 	// Owed are answers that are recorded and not yet delivered.
 	Owed []model.Answer

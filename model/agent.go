@@ -42,6 +42,8 @@ type Request struct {
 	State JSON
 	// Tools are executed by the client.
 	Tools []Tool
+	// Cwd is the folder that the client works in, if it says so. It may be on another machine.
+	Cwd string
 
 	// Properties is an object of the app's own keys. It is never stored, and
 	// neither are Header and Native.

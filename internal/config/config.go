@@ -121,6 +121,9 @@ type Agent struct {
 	Model string `yaml:"model"`
 	// Models are those that a request may pick, beside Model. Default: all that the agent offers.
 	Models []string `yaml:"models"`
+	// AuthMethod is the id of the way to sign in, for an ACP agent that asks for that.
+	// Default: its only way, or the one that takes an API key from its environment.
+	AuthMethod string `yaml:"auth_method"`
 	// MCPServers are given to each of the agent's sessions, by name.
 	MCPServers map[string]MCPServer `yaml:"mcp_servers"`
 }
