@@ -66,6 +66,22 @@ func (l *Lines) Next() ([]byte, error) {
 	}
 }
 
+// Discard follows [ErrTooLong]: it drops that line, and returns a copy of its first n bytes.
+func (l *Lines) Discard(n int) (head []byte) {
+	head = bytes.Clone(l.buffer[l.start:min(l.start+n, l.searched)])
+	for l.searched == len(l.buffer) && l.err == nil {
+		l.start = l.searched
+		l.fill()
+		l.searched += lineEnd(l.buffer[l.searched:])
+	}
+	if l.searched < len(l.buffer) {
+		l.afterCR = l.buffer[l.searched] == '\r'
+		l.searched++
+	}
+	l.start, l.begun = l.searched, true
+	return head
+}
+
 // lineEnd returns the index of the first CR or LF, or else the length.
 func lineEnd(data []byte) int {
 	if lf := bytes.IndexByte(data, '\n'); lf >= 0 {
