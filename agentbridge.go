@@ -10,6 +10,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"agentbridge/codecs/a2a"
+	"agentbridge/codecs/acp"
 	"agentbridge/codecs/agui"
 	"agentbridge/codecs/aisdk"
 	"agentbridge/codecs/mcp"
@@ -24,6 +25,7 @@ import (
 func Codecs() []codec.Codec {
 	return []codec.Codec{
 		a2a.Codec,
+		acp.Codec,
 		agui.Codec,
 		aisdk.Codec,
 		demo.Codec,

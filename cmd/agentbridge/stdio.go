@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"maps"
 	"os"
@@ -38,6 +39,7 @@ The log goes to standard error. It stops, and so do its runs, when its input is 
 		Args: cobra.NoArgs,
 	}
 	as := cmd.Flags().String("as", "", "the `KIND` of client: "+strings.Join(kinds, ", "))
+	only := cmd.Flags().String("only", "", "serve just the agent with this `NAME`, of those that the config has")
 	s := newSettings(cmd.Flags())
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if err := choose("--as", *as, kinds); err != nil {
@@ -46,6 +48,12 @@ The log goes to standard error. It stops, and so do its runs, when its input is 
 		cfg, err := s.load()
 		if err != nil {
 			return err
+		}
+		if *only != "" {
+			if _, known := cfg.Agents[*only]; !known {
+				return fmt.Errorf("--only: there is no agent named %q%s", *only, config.Suggest(*only, slices.Sorted(maps.Keys(cfg.Agents))))
+			}
+			cfg.Agents = map[string]config.Agent{*only: cfg.Agents[*only]}
 		}
 		return stdio(cmd.Context(), cfg, servers[*as], cmd.InOrStdin(), cmd.OutOrStdout(), cmd.ErrOrStderr())
 	}

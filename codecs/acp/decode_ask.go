@@ -1,0 +1,239 @@
+package acp
+
+import (
+	"bytes"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"agentbridge/internal/codec"
+	"agentbridge/internal/jsonx"
+	"agentbridge/model"
+)
+
+// A question is a request of the agent's that waits for a person.
+type question struct {
+	request []byte // its JSON-RPC id
+	// ask has an ID once it has been emitted.
+	ask  model.Ask
+	call *call
+	// waits counts the calls of settle that it has been held back for.
+	waits int
+}
+
+// inputWaits is how often a question is held back for a call whose input is still empty.
+const inputWaits = 10
+
+func (d *decoder) permission(id []byte, params *jsonx.Object) {
+	q := &question{request: bytes.Clone(id), ask: model.Ask{Kind: model.Approval, Blocking: true}}
+	for _, option := range params.Objects("options") {
+		kind := option.String("kind")
+		if allow := strings.HasPrefix(kind, "allow_"); allow || strings.HasPrefix(kind, "reject_") {
+			q.ask.Options = append(q.ask.Options, model.Option{
+				ID: option.String("optionId"), Name: option.String("name"), Allow: allow, Always: !strings.HasSuffix(kind, "_once"),
+			})
+		}
+	}
+	u := params.Object("toolCall")
+	content := u.Value("content")
+	q.ask.Prompt = readContent(content).text
+	if callID := u.String("toolCallId"); callID != "" && !readNotes(params).Alone {
+		if q.call = d.calls[callID]; q.call == nil || isOver(q.call.status) {
+			q.call = d.begin(callID, u, false)
+		}
+		d.patch(q.call, u)
+		if q.call.blocked = true; readContent(content).diffs != nil {
+			q.call.content, q.call.changed = content, true
+		}
+	} else if q.ask.Prompt == "" && !readNotes(params).Alone {
+		q.ask.Prompt = u.String("title")
+	}
+	d.questions, d.unsettled = append(d.questions, q), true
+}
+
+func (d *decoder) elicitation(id []byte, params *jsonx.Object) {
+	q := &question{request: bytes.Clone(id), ask: model.Ask{Kind: model.Input, Prompt: params.String("message"), Blocking: true}}
+	if params.String("mode") == "url" {
+		q.ask.Kind, q.ask.URL = model.SignIn, params.String("url")
+	} else if schema := params.Value("requestedSchema"); jsonx.IsObject(schema) {
+		q.ask.Schema = jsonx.Open(nil).String("type", "object").Merge(schema).Close()
+	}
+	d.questions, d.unsettled = append(d.questions, q), true
+}
+
+func (d *decoder) settleQuestions(all bool) {
+	for _, q := range d.questions {
+		if q.ask.ID != "" {
+			continue
+		}
+		// OpenCode asks before it has sent the input.
+		if c := q.call; c != nil && c.Input != nil && !c.hasInput() && readContent(c.content).diffs == nil && q.waits < inputWaits && !all {
+			q.waits, d.unsettled = q.waits+1, true
+			continue
+		}
+		d.asked++
+		q.ask.ID = "ask-" + strconv.Itoa(d.asked)
+		ask := q.ask
+		if q.call != nil {
+			ask.Call.ID, ask.Prompt, ask.Extra = q.call.ID, q.call.reveal(ask.Prompt), codec.Extra(protocol, jsonx.Open(nil).String("prompt", ask.Prompt).Close())
+			d.input(q.call)
+		}
+		d.emit(model.Asked{Ask: ask})
+	}
+}
+
+// reveal sees to it that a person can tell what they would approve, in a client that
+// shows only a call's input. It returns the prompt, with any diff that the input lacks.
+func (c *call) reveal(prompt string) string {
+	diffs := readContent(c.content).diffs
+	if !c.hasInput() {
+		c.Input, c.changed = jsonx.Open(nil).Optional("title", c.Title).Raw("changes", changes(diffs)).Raw("locations", c.locations).Close(), true
+		return prompt
+	}
+	var b strings.Builder
+	for _, diff := range diffs {
+		o := jsonx.Parse(diff)
+		b.WriteString("\n\n```diff\n+++ " + strconv.Quote(o.String("path")) + "\n")
+		removed, added := changedLines(o.String("oldText"), o.String("newText"))
+		for _, line := range removed {
+			b.WriteString("-" + line + "\n")
+		}
+		for _, line := range added {
+			b.WriteString("+" + line + "\n")
+		}
+		b.WriteString("```")
+	}
+	return strings.TrimPrefix(prompt+b.String(), "\n\n")
+}
+
+// changedLines returns both texts, less the lines that they begin and end with alike.
+func changedLines(before, after string) (removed, added []string) {
+	split := func(text string) (lines []string) {
+		for line := range strings.Lines(text) {
+			lines = append(lines, strings.Split(strings.TrimRight(line, "\r\n"), "\r")...)
+		}
+		return lines
+	}
+	removed, added = split(before), split(after)
+	for len(removed) > 0 && len(added) > 0 && removed[0] == added[0] {
+		removed, added = removed[1:], added[1:]
+	}
+	for len(removed) > 0 && len(added) > 0 && removed[len(removed)-1] == added[len(added)-1] {
+		removed, added = removed[:len(removed)-1], added[:len(added)-1]
+	}
+	return removed, added
+}
+
+// askAgain follows a change to a call's input: an answer to what was shown must not count for it.
+func (d *decoder) askAgain(c *call) {
+	for _, q := range d.questions {
+		if q.call == c && q.ask.ID != "" {
+			d.emit(model.Withdrawn{ID: q.ask.ID})
+			q.ask.ID = ""
+			d.settleQuestions(true)
+		}
+	}
+}
+
+func (d *decoder) withdraw(fits func(*question) bool) {
+	d.questions = slices.DeleteFunc(d.questions, func(q *question) bool {
+		if !fits(q) {
+			return false
+		}
+		if q.ask.ID != "" {
+			d.emit(model.Withdrawn{ID: q.ask.ID})
+		}
+		if d.drop != nil {
+			d.drop(q)
+		}
+		return true
+	})
+}
+
+// answer closes the question that an answer is for, and returns the id and the result to reply with.
+func (d *decoder) answer(key string, answer model.Answer) (request, result []byte) {
+	i := slices.IndexFunc(d.questions, func(q *question) bool { return q.ask.ID == key })
+	if i < 0 {
+		return nil, nil
+	}
+	q := d.questions[i]
+	d.questions = slices.Delete(d.questions, i, i+1)
+	if answer.Verdict == model.Dismissed {
+		d.refused = true
+		return q.request, q.cancelled()
+	}
+	if q.ask.Kind != model.Approval {
+		return q.request, d.elicited(q, answer)
+	}
+	if answer.Verdict == model.Granted && answer.Value != nil && !jsonx.Equal(answer.Value, answer.Ask.Call.Input) {
+		d.emit(codec.Lost("edited input, so the call was refused: ACP can allow only the call as it is"))
+		answer.Verdict, answer.Option = model.Declined, ""
+	}
+	granted := answer.Verdict == model.Granted
+	if d.refused = d.refused || !granted; q.call != nil {
+		q.call.blocked = !granted
+	}
+	for _, always := range []bool{false, true} { // a no for always is still better than a cancel
+		if i := slices.IndexFunc(q.ask.Options, func(o model.Option) bool { return !o.Allow && o.Always == always }); i >= 0 && !granted && answer.Option == "" {
+			answer.Option = q.ask.Options[i].ID
+		}
+	}
+	if answer.Option == "" {
+		return q.request, q.cancelled()
+	}
+	return q.request, jsonx.Open(nil).Object("outcome", func(b jsonx.Builder) jsonx.Builder {
+		return b.String("outcome", "selected").String("optionId", answer.Option)
+	}).Close()
+}
+
+func (d *decoder) elicited(q *question, answer model.Answer) []byte {
+	var content []byte
+	if answer.Verdict == model.Granted && q.ask.Kind == model.Input {
+		if content = fill(q.ask, answer.Value); content == nil {
+			d.emit(codec.Lost("an answer that does not fit the agent's form"))
+			answer.Verdict = model.Declined
+		}
+	}
+	if answer.Verdict != model.Granted {
+		d.refused = true
+		return []byte(`{"action":"decline"}`)
+	}
+	return jsonx.Open(nil).String("action", "accept").Raw("content", content).Close()
+}
+
+// fill makes a form's content of a value, which may be that of its one field.
+func fill(ask model.Ask, value model.JSON) []byte {
+	if jsonx.IsObject(value) {
+		return value
+	}
+	var schema struct {
+		Properties map[string]model.JSON `json:"properties"`
+	}
+	_ = jsonx.Unmarshal(ask.Schema, &schema) // what cannot be read has no fields
+	if len(schema.Properties) == 0 {
+		return emptyObject
+	}
+	if read := model.ReadReply([]model.Ask{ask}, jsonx.ToText(value)); len(read) == 1 && jsonx.IsObject(read[0].Value) {
+		return read[0].Value
+	}
+	if names := slices.Collect(maps.Keys(schema.Properties)); len(names) == 1 && !jsonx.IsNull(value) {
+		return jsonx.Marshal(map[string]model.JSON{names[0]: value})
+	}
+	return nil
+}
+
+func (q *question) cancelled() []byte {
+	if q.ask.Kind == model.Approval {
+		return cancelledResult(methodPermission)
+	}
+	return cancelledResult(methodElicit)
+}
+
+// cancelledResult is the reply to a question that nobody answers.
+func cancelledResult(method string) []byte {
+	if method == methodPermission {
+		return []byte(`{"outcome":{"outcome":"cancelled"}}`)
+	}
+	return []byte(`{"action":"cancel"}`)
+}

@@ -1,0 +1,131 @@
+package acp
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"os"
+	"strings"
+	"sync"
+	"testing"
+
+	"agentbridge/internal/jsonx"
+	"agentbridge/internal/rpc"
+)
+
+// With FAKE_AGENT set to its capabilities, the test binary is an agent on stdio.
+func TestMain(m *testing.M) {
+	can := os.Getenv("FAKE_AGENT")
+	if can == "" {
+		os.Exit(m.Run())
+	}
+	fmt.Println("Starting the fake agent...")
+	f := &fake{can: can, cancels: map[string]chan struct{}{}}
+	<-rpc.Open(rpc.Lines(os.Stdin, os.Stdout, 1<<20), rpc.Peer{Handle: f.handle, Skipped: func(*rpc.Conn, []byte, error) {}}).Done()
+	os.Exit(0)
+}
+
+// A fake agent does what the last block of a prompt says, one step to a line:
+//
+//	{…}       sends that update
+//	ask {…}   asks for permission with that call, and says the answer before it stops
+//	form      asks for a colour, likewise
+//	heard     says the requests that it has had, and forgets them
+//	env NAME  says a variable
+//	pid, long, crash, withdraw, wait (for a cancel), stop REASON
+type fake struct {
+	can      string
+	mu       sync.Mutex
+	heard    []string
+	sessions int
+	signedIn bool
+	cancels  map[string]chan struct{}
+}
+
+const fakeOptions = `"modes":{"currentModeId":"auto","availableModes":[{"id":"auto"},{"id":"ask"}]},` +
+	`"configOptions":[{"id":"m","category":"model","currentValue":"small","options":[{"group":"g","options":[{"value":"large"},{"value":"small"}]}]}]`
+
+func (f *fake) handle(conn *rpc.Conn, m *rpc.Message) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	id, params := bytes.Clone(m.ID), jsonx.Parse(bytes.Clone(m.Params))
+	session := params.String("sessionId")
+	f.heard = append(f.heard, m.Method+" "+string(m.Params))
+	switch m.Method {
+	case methodInitialize:
+		conn.Reply(id, []byte(`{"protocolVersion":1,"agentCapabilities":`+f.can+`,"authMethods":[{"id":"browser"},{"id":"api-key"}]}`))
+	case methodAuthenticate:
+		f.signedIn = params.String("methodId") == "api-key"
+		conn.Reply(id, emptyObject)
+	case methodNew:
+		if f.sessions++; !f.signedIn && os.Getenv("FAKE_SIGN_IN") != "" {
+			conn.Fail(id, &rpc.Error{Code: codeSignIn, Message: "Authentication required"})
+		} else {
+			conn.Reply(id, fmt.Appendf(nil, `{"sessionId":"s%d",%s}`, f.sessions, fakeOptions))
+		}
+	case methodLoad:
+		conn.Notify(methodUpdate, about(session).Raw("update", []byte(say("replayed"))).Close())
+		conn.Reply(id, []byte("{"+fakeOptions+"}"))
+	case methodCancel:
+		close(f.cancels[session])
+	case methodPrompt:
+		blocks := params.Objects("prompt")
+		f.cancels[session] = make(chan struct{})
+		go f.perform(conn, id, session, blocks[len(blocks)-1].String("text"), f.cancels[session])
+	default:
+		conn.Reply(id, emptyObject)
+	}
+}
+
+func say(text string) string {
+	return `{"sessionUpdate":"agent_message_chunk","content":` + string(textBlock(text)) + `}`
+}
+
+const fakeChoices = `[{"optionId":"always","name":"Always","kind":"allow_always"},{"optionId":"once","name":"Once","kind":"allow_once"},{"optionId":"cancel","name":"No","kind":"reject_once"}]`
+
+func (f *fake) perform(conn *rpc.Conn, id []byte, session, script string, cancelled <-chan struct{}) {
+	send := func(update string) { conn.Notify(methodUpdate, about(session).Raw("update", []byte(update)).Close()) }
+	var asked []rpc.Pending
+	collect := func() {
+		for _, pending := range asked {
+			result, _ := pending.Wait(context.Background())
+			send(say(string(result)))
+		}
+		asked = nil
+	}
+	for line := range strings.SplitSeq(script, "\n") {
+		switch verb, rest, _ := strings.Cut(line, " "); verb {
+		case "ask":
+			asked = append(asked, conn.Start(methodPermission, about(session).Raw("toolCall", []byte(rest)).Raw("options", []byte(fakeChoices)).Close()))
+		case "form":
+			schema := []byte(`{"properties":{"colour":{"type":"string"}}}`)
+			asked = append(asked, conn.Start(methodElicit, about(session).String("mode", "form").String("message", "Which?").Raw("requestedSchema", schema).Close()))
+		case "withdraw":
+			conn.Notify(methodWithdraw, jsonx.Open(nil).Raw("requestId", asked[0].ID).Close())
+		case "heard":
+			f.mu.Lock()
+			send(say(strings.Join(f.heard, "\n")))
+			f.heard = nil
+			f.mu.Unlock()
+		case "env":
+			send(say(rest + "=" + os.Getenv(rest) + ";"))
+		case "pid":
+			send(say(fmt.Sprint(os.Getpid())))
+		case "long":
+			send(say(strings.Repeat("x", testLimit)))
+		case "crash":
+			os.Exit(7)
+		case "wait":
+			<-cancelled
+		case "stop":
+			collect()
+			conn.Reply(id, []byte(`{"stopReason":"`+rest+`"}`))
+			id = nil
+		default:
+			send(line)
+		}
+	}
+	if collect(); id != nil {
+		conn.Reply(id, []byte(`{"stopReason":"end_turn"}`))
+	}
+}

@@ -1,0 +1,319 @@
+package acp
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/cespare/xxhash/v2"
+
+	"agentbridge/internal/codec"
+	"agentbridge/internal/jsonx"
+	"agentbridge/internal/rpc"
+	"agentbridge/model"
+)
+
+const (
+	// settleTime is how long the rest of a call's input is awaited.
+	settleTime = 100 * time.Millisecond
+	// Some agents send the last of their text just after they have answered the prompt. The
+	// turn ends once one has been quiet for lingerTime, or after lingerLimit.
+	lingerTime  = 100 * time.Millisecond
+	lingerLimit = time.Second
+	// cancelTime is how long an agent gets to end a prompt that is cancelled.
+	cancelTime = 5 * time.Second
+)
+
+// A run is one prompt.
+type run struct {
+	agent   *agent
+	call    model.Call
+	link    *link
+	session *session
+	inbox   *inbox
+	decoder decoder
+	params  jsonx.Object
+	answers chan answered
+	batched bool
+}
+
+type answered struct {
+	key    string
+	answer model.Answer
+}
+
+type response struct {
+	result []byte
+	err    error
+}
+
+// start finds the thread's session, and sends the prompt.
+func (r *run) start(ctx context.Context) error {
+	a := r.agent
+	if len(r.call.New) == 0 {
+		return &model.Error{Kind: model.Invalid, Phase: model.PhaseAdmit, Detail: "it can go on only from a new message"}
+	}
+	var at checkpoint
+	_ = jsonx.Unmarshal(r.call.Checkpoint, &at) // a new thread has none
+	cwd, err := a.target.Folder(r.call, at.Cwd, a.command != nil)
+	if err != nil {
+		return err
+	}
+	if r.link, err = a.acquire(ctx); err != nil {
+		return err
+	}
+	defer a.release()
+	s, fresh, err := r.link.find(ctx, r.call.ThreadID, cwd, at)
+	if err != nil {
+		return err
+	}
+	defer r.link.put(s)
+	r.session = s
+
+	picked, err := a.target.Model(r.call, s.models.values)
+	if err == nil {
+		err = r.link.set(ctx, s.id, &s.models, cmp.Or(picked, s.models.initial), methodSetModel, "modelId")
+	}
+	if err != nil {
+		if fresh {
+			r.link.disown(s)
+		}
+		return err
+	}
+	blocks, reports, told, err := r.compose(fresh, at.Told)
+	if err != nil {
+		return err
+	}
+	s.mark = rand.Text()
+	if r.decoder.emit(model.Checkpoint{Value: jsonx.Marshal(checkpoint{s.id, cwd, s.mark, told})}); ctx.Err() != nil {
+		s.abandoned = fresh // it lacks the transcript that the checkpoint promises
+		return nil
+	}
+	r.inbox = r.link.listen(s.id)
+	defer r.link.stopListening(s.id, r.inbox)
+	params := about(s.id).Array("prompt", blocks)
+	if jsonx.IsObject(r.call.Properties) {
+		params = params.Raw("_meta", r.call.Properties)
+	}
+	pending := r.link.conn.Start(methodPrompt, params.Close())
+	r.decoder.emit(model.Accepted{})
+	for _, report := range reports {
+		r.decoder.emit(report)
+	}
+	return r.follow(ctx, pending)
+}
+
+// compose returns the prompt, with the instructions and the transcript that the session lacks.
+func (r *run) compose(fresh bool, toldBefore uint64) (blocks [][]byte, reports []model.Report, told uint64, err error) {
+	if instructions := codec.Instructions(r.call); instructions != "" {
+		if told = xxhash.Sum64String(instructions); fresh || told != toldBefore {
+			blocks = append(blocks, textBlock(instructions))
+		}
+	}
+	if fresh {
+		seed, err := codec.Seed(r.call)
+		if err != nil {
+			return nil, nil, 0, err
+		}
+		if seed != "" {
+			blocks, reports = append(blocks, textBlock(seed)), append(reports, codec.Seeded)
+		}
+	}
+	if len(r.call.Tools) > 0 {
+		reports = append(reports, codec.Lost("the client's tools"))
+	}
+	if !jsonx.IsNull(r.call.State) && !jsonx.Equal(r.call.State, emptyObject) {
+		reports = append(reports, codec.Lost("the client's state"))
+	}
+	own, losses := writePrompt(r.call, r.link.greeting.Can.Prompt)
+	return append(blocks, own...), append(reports, losses...), told, nil
+}
+
+// follow reads the reply until the prompt is answered, and cancels it if ctx ends first.
+func (r *run) follow(ctx context.Context, pending rpc.Pending) error {
+	waiting, forget := context.WithCancel(context.WithoutCancel(ctx))
+	defer forget()
+	responded := make(chan response, 1)
+	go func() {
+		result, err := pending.Wait(waiting)
+		responded <- response{result, err}
+	}()
+
+	d, emit := &r.decoder, r.decoder.emit
+	d.agent, d.stale = r.link.greeting.Info.Name, r.session.stale
+	d.drop = func(q *question) { r.link.conn.Reply(q.request, q.cancelled()) }
+	r.answers = make(chan answered)
+	d.emit = func(event model.ChatEvent) {
+		emit(event)
+		if asked, ok := event.(model.Asked); ok {
+			go r.await(ctx, asked.Ask.ID)
+		}
+	}
+	defer func() {
+		for _, c := range d.unfinished() {
+			r.session.stale[c.id] = true
+		}
+	}()
+
+	reply, err := r.read(ctx, responded)
+	if r.batch(false); reply == nil {
+		r.cancel(responded)
+		return err
+	}
+	if err == nil && reply.err == nil && d.end(reply.result).Outcome != model.Cancelled {
+		err = r.linger(ctx)
+	}
+	d.withdraw(func(*question) bool { return true })
+	d.settle(true)
+	switch {
+	case err != nil:
+		return err
+	case reply.err != nil:
+		return r.link.explain(reply.err)
+	}
+	emit(d.end(reply.result))
+	return nil
+}
+
+// read returns no response if the prompt is still open.
+func (r *run) read(ctx context.Context, responded <-chan response) (*response, error) {
+	d := &r.decoder
+	var settle <-chan time.Time
+	for {
+		if d.unsettled && settle == nil {
+			settle = time.After(settleTime)
+		}
+		r.batch(len(r.inbox.messages) > 0)
+		select {
+		case m := <-r.inbox.messages:
+			if err := r.take(m); err != nil {
+				return nil, err
+			}
+			if m.method == methodPermission {
+				settle = nil // its input gets the whole time to come
+			}
+		case <-settle:
+			settle = nil
+			if err := r.drain(); err != nil {
+				return nil, err
+			}
+			d.settle(false)
+		case a := <-r.answers:
+			if err := r.drain(); err != nil { // the call may have changed since it was approved
+				return nil, err
+			}
+			if request, result := d.answer(a.key, a.answer); request != nil {
+				r.link.conn.Reply(request, result)
+			}
+		case reply := <-responded:
+			return &reply, r.drain()
+		case <-ctx.Done():
+			return nil, nil
+		}
+	}
+}
+
+// drain takes the messages that have come so far.
+func (r *run) drain() error {
+	for range len(r.inbox.messages) {
+		if err := r.take(<-r.inbox.messages); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *run) take(m message) error {
+	if _, isLong := errors.AsType[*rpc.TooLong](m.skipped); isLong {
+		return model.Errorf(model.BadReply, "%v (limits.event_size)", m.skipped)
+	}
+	if m.skipped != nil {
+		r.decoder.emit(brokenMessage)
+	} else if r.params.Parse(m.params) == nil {
+		r.decoder.take(m.method, m.id, &r.params)
+	}
+	return nil
+}
+
+func (r *run) batch(hold bool) {
+	if r.call.Batch != nil && hold != r.batched {
+		r.batched = hold
+		r.call.Batch(hold)
+	}
+}
+
+func (r *run) linger(ctx context.Context) error {
+	quiet, limit := time.NewTimer(lingerTime), time.After(lingerLimit)
+	for {
+		select {
+		case m := <-r.inbox.messages:
+			if err := r.take(m); err != nil {
+				return err
+			}
+			quiet.Reset(lingerTime)
+		case <-quiet.C:
+			return r.drain()
+		case <-limit:
+			return nil
+		case <-ctx.Done():
+			return nil
+		}
+	}
+}
+
+// await passes the answer to one question on.
+func (r *run) await(ctx context.Context, key string) {
+	answer, err := r.call.Wait(ctx, key)
+	if err != nil {
+		return
+	}
+	if answer.Verdict == model.Dismissed {
+		// A cancel often follows at once, and the agent must hear of that first.
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(settleTime):
+		}
+	}
+	select {
+	case r.answers <- answered{key, answer}:
+	case <-ctx.Done():
+	}
+}
+
+// cancel stops the prompt, and waits for its end so that none of its output can fall into the next.
+func (r *run) cancel(responded <-chan response) {
+	d, conn := &r.decoder, r.link.conn
+	d.emit = func(model.ChatEvent) {}
+	conn.Notify(methodCancel, about(r.session.id).Close())
+	for late := time.After(cancelTime); ; {
+		d.withdraw(func(*question) bool { return true })
+		select {
+		case m := <-r.inbox.messages:
+			_ = r.take(m) // the run has failed or been cancelled already
+		case <-responded:
+			_ = r.drain() // as above
+			d.withdraw(func(*question) bool { return true })
+			// codex-acp leaves a command running until its session is closed.
+			if slices.ContainsFunc(d.unfinished(), func(c *call) bool { return c.Kind == "execute" && !c.blocked }) {
+				r.closeSession()
+			}
+			return
+		case <-late:
+			r.agent.target.Log.Warn().Str("thread", r.call.ThreadID).Msg("the agent ignored a cancel, so its session is given up")
+			r.session.abandoned = true
+			r.closeSession()
+			r.agent.stopIfUsers(1)
+			return
+		}
+	}
+}
+
+// closeSession discards what comes meanwhile, which would otherwise keep the response from being read.
+func (r *run) closeSession() {
+	r.link.stopListening(r.session.id, r.inbox)
+	r.link.close(r.session)
+}
