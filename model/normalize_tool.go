@@ -203,6 +203,11 @@ func (n *Normalizer) closeCall(call *openCall, result ToolResult) {
 }
 
 func (n *Normalizer) ask(ask Ask) {
+	// Clients make a link of it, and one with another scheme may run a script or a program.
+	if scheme, _, _ := strings.Cut(strings.ToLower(ask.URL), "://"); ask.URL != "" && scheme != "https" && scheme != "http" {
+		n.repair(MalformedEvent, "the link of an ask is not an http or https URL")
+		ask.URL = ""
+	}
 	if ask.Call.ID != "" {
 		if ask.Kind == ClientTool {
 			ask.Call.Executor = ByClient

@@ -59,7 +59,7 @@ func (s *server) serveCard(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	w.Header().Set("Cache-Control", "private, max-age=60") // its address comes from the request's headers
-	writeJSON(w, http.StatusOK, body)
+	writeJSON(w, http.StatusOK, s.security(agent.Name).Merge(body).Close())
 }
 
 func (s *server) card(r *http.Request, agent bridge.Agent) *a2a.AgentCard {
@@ -92,7 +92,6 @@ func (s *server) card(r *http.Request, agent bridge.Agent) *a2a.AgentCard {
 		DefaultInputModes: orElse(extra.InputModes, inputs), DefaultOutputModes: orElse(extra.OutputModes, anything),
 		Provider: extra.Provider, IconURL: extra.IconURL, DocumentationURL: extra.DocumentationURL,
 	}
-	s.declareSecurity(card, agent.Name)
 	// A2A requires a skill, and tags on each.
 	for _, skill := range orElse(about.Skills, []model.Skill{{ID: "chat", Name: card.Name, Description: card.Description}}) {
 		card.Skills = append(card.Skills, a2a.AgentSkill{
@@ -102,20 +101,28 @@ func (s *server) card(r *http.Request, agent bridge.Agent) *a2a.AgentCard {
 	return card
 }
 
-// declareSecurity lists the ways to sign in to the bridge, of which any one will do.
-func (s *server) declareSecurity(card *a2a.AgentCard, agent string) {
+// security lists the ways to sign in to the bridge, of which any one will do. The
+// SDK's card for both versions writes schemes under names that 1.0 does not read.
+func (s *server) security(agent string) jsonx.Builder {
 	if !s.Config.Authenticates() {
-		return
+		return jsonx.Open(nil)
 	}
-	card.SecuritySchemes = a2a.NamedSecuritySchemes{}
-	offer := func(name a2a.SecuritySchemeName, scheme a2a.SecurityScheme, scopes []string) {
-		card.SecuritySchemes[name] = scheme
-		card.SecurityRequirements = append(card.SecurityRequirements, a2a.SecurityRequirements{name: scopes})
+	var (
+		schemes      = map[string]model.JSON{}
+		requirements a2a.SecurityRequirementsOptions
+	)
+	offer := func(name, legacyType, member string, scheme any, scopes []string) {
+		fields := jsonx.Marshal(scheme)
+		schemes[name] = jsonx.Open(nil).Raw(member, fields).String("type", legacyType).Merge(fields).Close()
+		requirements = append(requirements, a2a.SecurityRequirements{a2a.SecuritySchemeName(name): scopes})
 	}
 	if s.IssuerMetadata != nil {
-		offer("issuer", a2a.OpenIDConnectSecurityScheme{OpenIDConnectURL: s.IssuerMetadata()}, s.Config.ScopesFor(agent))
+		scheme := a2a.OpenIDConnectSecurityScheme{OpenIDConnectURL: s.IssuerMetadata()}
+		offer("issuer", "openIdConnect", "openIdConnectSecurityScheme", scheme, s.Config.ScopesFor(agent))
 	}
-	offer("bearer", a2a.HTTPAuthSecurityScheme{Scheme: "Bearer"}, []string{})
+	offer("bearer", "http", "httpAuthSecurityScheme", a2a.HTTPAuthSecurityScheme{Scheme: "Bearer"}, []string{})
+	return jsonx.Open(nil).Raw("securitySchemes", jsonx.Marshal(schemes)).Raw("securityRequirements", jsonx.Marshal(requirements)).
+		Raw("security", jsonx.Marshal([]a2a.SecurityRequirements(requirements)))
 }
 
 func orElse[T any](list, fallback []T) []T {

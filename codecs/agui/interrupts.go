@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"agentbridge/internal/codec"
@@ -125,7 +126,10 @@ func writeInterrupt(ask model.Ask, revised bool) []byte {
 	}
 	switch ask.Kind {
 	case model.SignIn:
-		reason, message = signInReason, cmp.Or(message, "Please sign in: "+ask.URL)
+		// The message is all that a client which does not know the reason shows.
+		if reason = signInReason; !strings.Contains(message, ask.URL) || message == "" {
+			message = strings.TrimSpace(cmp.Or(message, "Please sign in:") + " " + ask.URL)
+		}
 	case model.Approval:
 		if reason = "tool_call"; ask.Call.ID == "" {
 			reason = "confirmation"

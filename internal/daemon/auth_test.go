@@ -2,16 +2,24 @@ package daemon_test
 
 import (
 	"context"
+	"crypto/rand"
 	"encoding/base64"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/a2aproject/a2a-go/v2/a2a"
+	"github.com/a2aproject/a2a-go/v2/a2acompat/a2av0"
 
 	"agentbridge"
 	"agentbridge/internal/authtest"
@@ -32,6 +40,18 @@ func tokenFile(t *testing.T, text string) config.Path {
 }
 
 func as(token string) []string { return []string{"Authorization", "Bearer " + token} }
+
+var (
+	sessionMCP   = []string{"Content-Type", "application/json", "Accept", "application/json, text/event-stream"}
+	statelessMCP = append([]string{"Mcp-Protocol-Version", "2026-07-28", "Mcp-Method", "tools/call", "Mcp-Name", "delegate_task"}, sessionMCP...)
+)
+
+// delegate calls the agent "own" over stateless MCP. more are further members of params.
+func delegate(arguments string, more ...string) string {
+	return `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{` + strings.Join(append(more, `"name":"delegate_task"`), ",") +
+		`,"arguments":{"agent_name":"own",` + arguments + `},"_meta":{"io.modelcontextprotocol/protocolVersion":"2026-07-28",` +
+		`"io.modelcontextprotocol/clientInfo":{"name":"test","version":"1"},"io.modelcontextprotocol/clientCapabilities":{}}}}`
+}
 
 // closedRoutes has every route, and some that do not exist, which must look no different.
 var closedRoutes = []string{
@@ -174,6 +194,10 @@ func TestWhoMayUseWhichAgent(t *testing.T) {
 		if _, list := s.expect(200, `"own"`, "GET", "/admin/agents", "", c.headers...); strings.Contains(list, `"closed"`) != c.may {
 			t.Errorf("case %d lists %s", i, list)
 		}
+		request := strings.Replace(delegate(`"task":"x","resume":"some-turn.0.0.0"`), `"own"`, `"closed"`, 1)
+		if _, reply := s.expect(200, "", "POST", "/mcp", request, slices.Concat(c.headers, statelessMCP)...); strings.Contains(reply, "some-turn") != c.may {
+			t.Errorf("case %d got %s", i, reply)
+		}
 		if c.may {
 			s.expect(200, "", "GET", "/admin/agents/closed/threads", "", c.headers...)
 			continue
@@ -231,13 +255,18 @@ func TestAnothersIDsAreLikeIDsThatDoNotExist(t *testing.T) {
 		rpc("GetTask", `{"id":"TURN"}`), rpc("tasks/get", `{"id":"TURN"}`), rpc("CancelTask", `{"id":"TURN"}`), rpc("SubscribeToTask", `{"id":"TURN"}`),
 		rpc("ListTasks", `{"contextId":"THREAD"}`), rpc("ListTasks", `{}`), rpc("ListTaskPushNotificationConfigs", `{"taskId":"TURN"}`),
 		rpc("SendMessage", `{"message":{"messageId":"m","role":"ROLE_USER","taskId":"TURN","parts":[{"text":"yes"}]}}`),
+		"POST /mcp " + delegate(`"task":"x","resume":"TURN.0.0.0"`),
+		"POST /agents/own/mcp " + delegate(`"task":"x"`, `"requestState":"TURN.0.0.1"`, `"inputResponses":{"the-ask":{"action":"accept"}}`),
 		`POST /agents/own/agui {"threadId":"THREAD","runId":"r","messages":[],"resume":[{"interruptId":"the-ask","status":"resolved","payload":true}]}`,
 	}
 	varying := regexp.MustCompile(`"timestamp":"[^"]*"|[0-9a-f-]{36}`)
 	bobTries := func(request, thread, turn string) string {
 		words := strings.SplitN(strings.NewReplacer("THREAD", thread, "TURN", turn).Replace(request)+" ", " ", 3)
-		status, _, body := s.open(words[0], words[1], words[2], as("bobs")...)
+		status, _, body := s.open(words[0], words[1], words[2], append(as("bobs"), statelessMCP...)...)
 		reply, _ := io.ReadAll(body)
+		if strings.HasSuffix(words[1], "mcp") && !strings.Contains(string(reply), turn) {
+			t.Errorf("%s was not looked up: %s", turn, reply)
+		}
 		return fmt.Sprint(status, varying.ReplaceAllString(strings.NewReplacer(turn, "TURN", thread, "THREAD").Replace(string(reply)), ""))
 	}
 	for _, thread := range []string{"running", "paused"} {
@@ -252,11 +281,77 @@ func TestAnothersIDsAreLikeIDsThatDoNotExist(t *testing.T) {
 		s.expect(200, before, "GET", threads+thread, "", as("alices")...)
 	}
 
+	header, _ := s.expect(200, "", "POST", "/mcp", `{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-11-25",`+
+		`"capabilities":{},"clientInfo":{"name":"test","version":"1"}}}`, append(as("alices"), sessionMCP...)...)
+	const ping = `{"jsonrpc":"2.0","id":2,"method":"ping"}`
+	in := func(token, session string) []string {
+		return slices.Concat(as(token), sessionMCP, []string{"Mcp-Session-Id", session})
+	}
+	for _, method := range []string{"POST", "GET", "DELETE"} {
+		_, want := s.expect(404, "", method, "/mcp", ping, in("bobs", "no-such-session")...)
+		s.expect(404, want, method, "/mcp", ping, in("bobs", header.Get("Mcp-Session-Id"))...)
+	}
+	s.expect(200, `"result"`, "POST", "/mcp", ping, in("alices", header.Get("Mcp-Session-Id"))...)
+
 	for len(atAgent) > 0 {
 		<-atAgent
 	}
 	s.expect(200, "RUN_FINISHED", "POST", "/agents/own/agui", send("running", "hello"), as("bobs")...)
 	if bobs := <-atAgent; bobs == alicesAtAgent || answered.Load() != 0 {
 		t.Errorf("the agent knows both threads as %q and %q, and got %d answers", alicesAtAgent, bobs, answered.Load())
+	}
+}
+
+func TestCardsDeclareTheSchemeToBothVersions(t *testing.T) {
+	issuer := authtest.NewIssuer(t)
+	s := start(t, echo, func(c *config.Config) { c.Issuer, c.Scopes = config.URL(issuer.URL), []config.Scope{"work"} })
+	_, body := s.expect(200, `"security":[{"issuer":["work"]},{"bearer":[]}]`, "GET", "/agents/own", "")
+	current := new(a2a.AgentCard)
+	legacy, err := a2av0.NewAgentCardParser()([]byte(body))
+	if err = errors.Join(err, json.Unmarshal([]byte(body), current)); err != nil {
+		t.Fatal(err)
+	}
+	for _, card := range []*a2a.AgentCard{current, legacy} {
+		openID, _ := card.SecuritySchemes["issuer"].(a2a.OpenIDConnectSecurityScheme)
+		if openID.OpenIDConnectURL == "" || card.SecuritySchemes["bearer"] != (a2a.HTTPAuthSecurityScheme{Scheme: "Bearer"}) || len(card.SecurityRequirements) != 2 {
+			t.Errorf("read %v and %v", card.SecuritySchemes, card.SecurityRequirements)
+		}
+	}
+}
+
+// An inner bridge asks as A2A's auth-required, and as URL elicitation.
+func TestASignInReachesEveryClientAsALink(t *testing.T) {
+	inner := start(t, func(_ context.Context, call model.Call, emit func(...model.ChatEvent)) error {
+		emit(model.Asked{Ask: model.Ask{ID: "in", Kind: model.SignIn, Prompt: "Connect your calendar.", URL: call.New[0].Text() + "example/in"}}, model.End{})
+		return nil
+	}, func(*config.Config) {}).url + "/agents/own"
+	agents := map[string]config.Agent{
+		"a2a": {Target: "a2a:" + inner},
+		"mcp": {Target: "mcp:" + inner + "/mcp#delegate_task", Argument: "task", Arguments: map[string]any{"agent_name": "own"}},
+	}
+	s := start(t, echo, func(c *config.Config) { c.Agents = agents })
+	const ui = `{"id":"ID","messages":[{"id":"m","role":"user","content":"LINK","parts":[{"type":"text","text":"LINK"}]}]}`
+	var clients sync.WaitGroup
+	defer clients.Wait()
+	for route, body := range map[string]string{
+		"agui": strings.Replace(message("r", "LINK"), `"t"`, `"ID"`, 1), "aisdk": ui, "aisdk/v5": ui, "aisdk/v4": ui,
+		"a2a": `{"jsonrpc":"2.0","id":1,"method":"SendMessage","params":{"message":{"messageId":"ID","role":"ROLE_USER","parts":[{"text":"LINK"}]}}}`,
+		"mcp": delegate(`"task":"LINK"`),
+	} {
+		for agent := range agents {
+			for link, shown := range map[string]bool{"https://": true, "javascript://": false} {
+				clients.Go(func() {
+					request := strings.NewReplacer("ID", rand.Text(), "LINK", link, `"own"`, `"`+agent+`"`).Replace(body)
+					var headers []string
+					if route == "mcp" {
+						headers = statelessMCP
+					}
+					_, reply := s.expect(200, "Connect your calendar.", "POST", "/agents/"+agent+"/"+route, request, headers...)
+					if regexp.MustCompile(`calendar\.[^"]*`+link+"example/in").MatchString(reply) != shown || strings.Contains(reply, link+"example/in") != shown {
+						t.Errorf("%s to %s got %s", agent, route, reply)
+					}
+				})
+			}
+		}
 	}
 }

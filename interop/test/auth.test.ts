@@ -8,11 +8,12 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { after, test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
+import * as mcp from "@modelcontextprotocol/client";
 import * as client0 from "a2a-0/client";
 import * as client1 from "a2a-1/client";
 import { binary, startBridge } from "../bridge.ts";
 import { machine, signIn, startBrowser, startIssuer } from "../issuer.ts";
-import { until } from "../peer.ts";
+import { listen, until } from "../peer.ts";
 
 const [issuer, browser] = await Promise.all([startIssuer(), startBrowser()]);
 const inner = await startBridge({
@@ -28,6 +29,7 @@ const config = {
   agents: {
     code: `agui:${demo}/agui`,
     device: `a2a:${demo}`,
+    tool: { target: `mcp:${inner.url}/mcp#delegate_task`, argument: "task", arguments: { agent_name: "demo" } },
     daemon: { target: `aisdk:${demo}/aisdk`, oauth: { grant: "client_credentials", issuer: issuer.url, ...machine } },
   },
 };
@@ -114,8 +116,47 @@ test("client credentials need no person", async () => {
 test("A2A's official clients read the scheme from the card", async () => {
   for (const sdk of [client0, client1]) {
     const card = await new sdk.DefaultAgentCardResolver().resolve(`${demo}/`);
-    assert.match(JSON.stringify(card.securitySchemes), /openid-configuration/);
+    assert.match(JSON.stringify(card.securitySchemes?.issuer), /"openIdConnectUrl":"[^"]*openid-configuration"/);
   }
+});
+
+test("MCP's official client signs in by itself", async (t) => {
+  const back = await listen((_, response) => response.end("back"));
+  t.after(back.close);
+  const kept: { client?: mcp.StoredOAuthClientInformation; tokens?: mcp.StoredOAuthTokens } = {};
+  let verifier = "";
+  let returned = new URLSearchParams();
+  const authProvider: mcp.OAuthClientProvider = {
+    redirectUrl: back.url,
+    clientMetadata: { redirect_uris: [back.url], token_endpoint_auth_method: "none" },
+    clientInformation: () => kept.client,
+    saveClientInformation: (client) => void (kept.client = client),
+    tokens: () => kept.tokens,
+    saveTokens: (tokens) => void (kept.tokens = tokens),
+    codeVerifier: () => verifier,
+    saveCodeVerifier: (value) => void (verifier = value),
+    redirectToAuthorization: async (url) =>
+      void (returned = (await signIn(browser, url.href, "carol")).url.searchParams),
+  };
+  const transport = () => new mcp.StreamableHTTPClientTransport(new URL(`${demo}/mcp`), { authProvider });
+  const client = () => new mcp.Client({ name: "test", version: "1" });
+
+  const refused = transport();
+  await assert.rejects(client().connect(refused), mcp.UnauthorizedError);
+  await refused.finishAuth(returned);
+  const signedIn = client();
+  await signedIn.connect(transport());
+  t.after(() => signedIn.close());
+  const result = await signedIn.callTool({ name: "delegate_task", arguments: { agent_name: "demo", task: "Hello" } });
+  assert.match(JSON.stringify(result.content), /I am the agentbridge demo/);
+  assert.match(inner.output(), /"principal":"carol"/);
+});
+
+test("login works for an MCP server", async () => {
+  assert.match(await health("tool"), /unavailable.*agentbridge login tool/);
+  await command("dave", "login", "tool", "--no-browser");
+  assert.match(await say("tool"), /agentbridge demo/);
+  assert.match(inner.output(), /"principal":"dave"/);
 });
 
 test("no token is printed, shown or stored", async () => {
