@@ -264,7 +264,7 @@ func TestRefusals(t *testing.T) {
 func TestCard(t *testing.T) {
 	_, base := serveScripted(t)
 	for _, address := range []string{base, base + cardPath, strings.TrimSuffix(base, "/agents/a") + cardPath} {
-		contains(t, fetch(t, address, ""), `"url": "`+base+`/a2a"`, `"protocolVersion": "1.0"`, `"preferredTransport": "JSONRPC"`)
+		contains(t, fetch(t, address, ""), `"url":"`+base+`/a2a"`, `"protocolVersion":"1.0"`, `"preferredTransport":"JSONRPC"`)
 	}
 	contains(t, fetch(t, base, "", "X-Forwarded-Host", "example.com", "X-Forwarded-Proto", "https"), `"https://example.com/agents/a/a2a"`)
 	contains(t, fetch(t, base+"b", ""), "HTTP 404")

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/a2aproject/a2a-go/v2/a2a"
 	"github.com/a2aproject/a2a-go/v2/a2acompat/a2av0"
@@ -119,9 +120,14 @@ func testSDKAgent(t *testing.T, version a2a.ProtocolVersion, streams bool) {
 	server, agent := startSDKAgent(t, version, streams)
 	ctx := t.Context()
 	release := func() { server.release <- struct{}{} }
+	// The SDK takes no message and no cancel for a task until a moment after it has sent the question.
+	ask := func() ([]model.ChatEvent, model.JSON) {
+		defer time.Sleep(200 * time.Millisecond)
+		return drive(agent.Run(ctx, calling("ask", nil)), nil, nil)
+	}
 
 	t.Run("a question goes on with its task, and the next message with its context", func(t *testing.T) {
-		log, asked := drive(agent.Run(ctx, calling("ask", nil)), nil, nil)
+		log, asked := ask()
 		same(t, gist(log), "Got ask.Where? [finished]")
 		same(t, log[len(log)-1].(model.End).Awaiting, true)
 		log, answered := drive(agent.Run(ctx, calling("here", asked)), nil, nil)
@@ -151,7 +157,7 @@ func testSDKAgent(t *testing.T, version a2a.ProtocolVersion, streams bool) {
 		same(t, gist(append(before, after...)), "Got hold. More. [finished]")
 	})
 	t.Run("an ignored ask ends its task", func(t *testing.T) {
-		_, asked := drive(agent.Run(ctx, calling("ask", nil)), nil, nil)
+		_, asked := ask()
 		call := calling("else", asked)
 		call.Answers = []model.Answer{{Ask: model.Ask{Key: "q", Kind: model.Approval}, Verdict: model.Dismissed}}
 		log, _ := drive(agent.Run(ctx, call), nil, nil)
