@@ -75,7 +75,13 @@ func errStopped() *model.Error {
 // maintain takes over orphaned threads and removes expired ones.
 func (b *Bridge) maintain() {
 	var expired time.Time
-	for ; b.life.Err() == nil; sleep(b.life, orphanPeriod) {
+	for self := b.store.Self(); b.life.Err() == nil; sleep(b.life, orphanPeriod) {
+		if now := b.store.Self(); now != self {
+			self = now
+			for _, t := range b.threadsInUse() {
+				t.locked(t.checkLease)
+			}
+		}
 		b.adoptOrphans()
 		if b.retention == 0 || time.Since(expired) < min(b.retention/2, expiryPeriod) {
 			continue

@@ -25,8 +25,9 @@ type thread struct {
 	ref   int64
 	epoch int64
 	owner string
-	held  bool // this process is the owner, so what is in memory is the truth
-	lost  bool // discarded
+	held  bool   // this process is the owner, so what is in memory is the truth
+	lease string // this process's name when it loaded the thread
+	lost  bool   // discarded
 	head  threadHead
 	turns []*turn
 	call  *call // the latest, which may be over
@@ -72,7 +73,7 @@ func (b *Bridge) with(ctx context.Context, key ThreadKey, f func(*thread) error)
 func (t *thread) attempt(ctx context.Context, f func(*thread) error) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.lost {
+	if t.checkLease(); t.lost {
 		return store.ErrConflict
 	}
 	if err := t.refresh(ctx); err != nil {
@@ -130,7 +131,17 @@ func (t *thread) refresh(ctx context.Context) (err error) {
 	return t.commit()
 }
 
+var errLeaseLost = errors.New("this process lost its lease, and another has taken over its threads")
+
+// checkLease gives up a thread that was held under a lease that is gone.
+func (t *thread) checkLease() {
+	if t.held && t.lease != t.bridge.store.Self() {
+		t.discard(errLeaseLost)
+	}
+}
+
 func (t *thread) load(ctx context.Context) error {
+	t.lease = t.bridge.store.Self()
 	row, err := t.bridge.store.Thread(ctx, store.Key(t.key))
 	if err != nil {
 		return storeFailed(err)
@@ -220,13 +231,17 @@ func (t *thread) commit() error {
 // save hands what has changed to the store, in order, without waiting.
 func (t *thread) save(done func(error)) {
 	b, now := t.bridge, time.Now()
+	if t.lease != b.store.Self() {
+		done(errLeaseLost)
+		return
+	}
 	if t.foreign() == nil {
 		t.owner = ""
 		if t.calling() || slices.ContainsFunc(t.turns, (*turn).active) {
-			t.owner = b.store.Self()
+			t.owner = t.lease
 		}
 	}
-	t.hold(t.owner == b.store.Self())
+	t.hold(t.owner == t.lease)
 	change := store.Change{Thread: store.Thread{
 		Key: store.Key(t.key), Ref: t.ref, Epoch: t.epoch, Owner: t.owner, Updated: now, Head: encode(&t.head),
 	}}

@@ -35,6 +35,7 @@ func newRoot() *cobra.Command {
 		newTranslate(),
 		newLogin(),
 		newLogout(),
+		newCopyStore(),
 		&cobra.Command{
 			Use: "version", Short: "Print the version", Args: cobra.NoArgs,
 			Run: func(cmd *cobra.Command, _ []string) {

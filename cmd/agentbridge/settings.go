@@ -23,13 +23,19 @@ type settings struct {
 	apply  []func(*config.Config)
 }
 
-func newSettings(flags *pflag.FlagSet) *settings {
+// newStoreSettings has the flags that lead to the store.
+func newStoreSettings(flags *pflag.FlagSet) *settings {
 	s := &settings{flags: flags}
 	flags.SortFlags = false
-	flags.StringArrayVar(&s.agents, "agent", nil, "an agent, as `NAME=KIND:TARGET` (repeatable); KIND is one of "+strings.Join(agentKinds(), ", "))
 	flags.StringVar(&s.file, "config", "", "a YAML `FILE`, which can say all that flags can; flags win")
 	stringFlag(s, "data", "`DIR` of the embedded store (default: the user's state folder)", func(c *config.Config) *config.Path { return &c.Data })
-	stringFlag(s, "store", "`memory` to keep nothing on disk", func(c *config.Config) *config.Store { return &c.Store })
+	stringFlag(s, "store", "`memory|postgres://…`: nothing on disk, or a store that replicas share", func(c *config.Config) *config.Store { return &c.Store })
+	return s
+}
+
+func newSettings(flags *pflag.FlagSet) *settings {
+	s := newStoreSettings(flags)
+	flags.StringArrayVar(&s.agents, "agent", nil, "an agent, as `NAME=KIND:TARGET` (repeatable); KIND is one of "+strings.Join(agentKinds(), ", "))
 	stringFlag(s, "logins", "keep the tokens for agents in this `DIR` (default: the system keyring)", func(c *config.Config) *config.Path { return &c.Logins })
 	stringFlag(s, "log-level", "`LEVEL`: debug, info, warn or error", func(c *config.Config) *config.LogLevel { return &c.LogLevel })
 	return s

@@ -73,9 +73,14 @@ type Store string
 // InMemory keeps nothing on disk.
 const InMemory Store = "memory"
 
+// IsPostgres reports whether the store is the URL of a database.
+func (s Store) IsPostgres() bool {
+	return strings.HasPrefix(string(s), "postgres://") || strings.HasPrefix(string(s), "postgresql://")
+}
+
 func (s Store) check() error {
-	if s != "" && s != InMemory {
-		return errors.New(`must be "memory", or be left out for the embedded store`)
+	if s != "" && s != InMemory && !s.IsPostgres() {
+		return errors.New(`must be "memory" or a postgres:// URL, or be left out for the embedded store`)
 	}
 	return nil
 }

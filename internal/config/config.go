@@ -43,7 +43,7 @@ type Config struct {
 
 	// Data is the folder of the embedded store. Default: the user's state folder.
 	Data Path `yaml:"data"`
-	// Store is "memory" to keep nothing on disk. Default: the embedded store.
+	// Store is "memory" to keep nothing on disk, or a postgres:// URL, which is a secret. Default: the embedded store.
 	Store Store `yaml:"store"`
 	// Sync makes commits survive a power cut, not only a killed process. Default false.
 	Sync bool `yaml:"sync"`

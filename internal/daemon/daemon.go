@@ -9,9 +9,6 @@ import (
 	"io"
 	"maps"
 	"net/http"
-	"os"
-	"path/filepath"
-	"runtime"
 	"slices"
 	"sync"
 
@@ -22,7 +19,6 @@ import (
 	"agentbridge/internal/codec"
 	"agentbridge/internal/config"
 	"agentbridge/internal/login"
-	"agentbridge/internal/store"
 	"agentbridge/model"
 )
 
@@ -44,6 +40,9 @@ func New(cfg config.Config, codecs []codec.Codec, log zerolog.Logger, own map[st
 	if err := cfg.Check(); err != nil {
 		return nil, err
 	}
+	if cfg.Store.IsPostgres() {
+		cfg.Secrets = append(slices.Clip(cfg.Secrets), "PGPASSWORD", "PGPASSFILE", "PGSSLPASSWORD", "PGSERVICEFILE")
+	}
 	var agents []bridge.Agent
 	accounts := login.NewAccounts(cfg, log)
 	for _, name := range slices.Sorted(maps.Keys(cfg.Agents)) {
@@ -56,7 +55,7 @@ func New(cfg config.Config, codecs []codec.Codec, log zerolog.Logger, own map[st
 	for name, agent := range own {
 		agents = append(agents, bridge.Agent{Agent: agent, Name: name, Outlive: cfg.OnDisconnect == config.Continue})
 	}
-	kept, where, err := openStore(cfg)
+	kept, where, err := OpenStore(cfg)
 	if err != nil {
 		return nil, fmt.Errorf("cannot open the conversation store: %w", err)
 	}
@@ -128,35 +127,4 @@ func (d *Daemon) Shutdown(ctx context.Context) error {
 	}
 	closing.Wait()
 	return errors.Join(errs...)
-}
-
-func openStore(cfg config.Config) (kept store.Store, where string, err error) {
-	if cfg.Store == config.InMemory {
-		kept, err = store.Memory()
-		return kept, "memory only", err
-	}
-	dir := string(cfg.Data)
-	if dir == "" {
-		if dir, err = StateDir(); err != nil {
-			return nil, "", fmt.Errorf("%w; name a folder with --data, or use --store memory", err)
-		}
-	}
-	kept, err = store.Open(dir, cfg.Sync)
-	return kept, filepath.Join(dir, store.File), err
-}
-
-// StateDir is the user's own folder for the bridge's data.
-func StateDir() (string, error) {
-	base, err := os.Getenv("XDG_STATE_HOME"), error(nil)
-	switch {
-	case filepath.IsAbs(base):
-	case runtime.GOOS == "windows":
-		base, err = os.UserCacheDir() // the folder that does not roam
-	case runtime.GOOS == "darwin":
-		base, err = os.UserConfigDir()
-	default:
-		base, err = os.UserHomeDir()
-		base = filepath.Join(base, ".local", "state")
-	}
-	return filepath.Join(base, "agentbridge"), err
 }

@@ -38,6 +38,9 @@ func Main(m *testing.M) {
 	m.Run()
 }
 
+// Binary is the path of what [Main] has built.
+func Binary() string { return binary }
+
 // Size returns the number in an environment variable, for the long form of a trial, or else short.
 func Size(variable string, short int) int {
 	if n, err := strconv.Atoi(os.Getenv(variable)); err == nil {

@@ -11,7 +11,6 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/gofrs/flock"
 	_ "modernc.org/sqlite" // the driver
@@ -132,7 +131,7 @@ func (s *sqlite) migrate(settings string) error {
 		return err
 	}
 	if version > len(migrations) {
-		return fmt.Errorf("the store has version %d, from a newer release; this one reads up to version %d, and has left it untouched", version, len(migrations))
+		return errNewer(version, len(migrations))
 	}
 	script := settings
 	for ; version < len(migrations); version++ {
@@ -150,7 +149,7 @@ func (s *sqlite) Close() error {
 	if again {
 		return nil
 	}
-	s.signal()
+	signal(s.wake)
 	<-s.stopped
 	return errors.Join(s.disconnect(), s.dropLease())
 }
@@ -165,8 +164,6 @@ func (s *sqlite) disconnect() error {
 	return s.db.Close()
 }
 
-var errClosed = errors.New("the store is closed")
-
 func (s *sqlite) submit(j job) {
 	s.mu.Lock()
 	closed := s.closed
@@ -177,14 +174,7 @@ func (s *sqlite) submit(j job) {
 	if closed {
 		j.done(errClosed)
 	}
-	s.signal()
-}
-
-func (s *sqlite) signal() {
-	select {
-	case s.wake <- struct{}{}:
-	default:
-	}
+	signal(s.wake)
 }
 
 // do runs f on the worker and waits for it. Jobs are short, so they are not cancelled.
@@ -312,18 +302,4 @@ func collect[T any](s *sqlite, fields func(*T) []any, query string, args ...any)
 		all = append(all, row)
 	}
 	return all, rows.Err()
-}
-
-func column[T any](value *T) []any { return []any{value} }
-
-// micros scans a time that is stored as microseconds since 1970.
-type micros struct{ *time.Time }
-
-func (m micros) Scan(value any) error {
-	n, ok := value.(int64)
-	if !ok {
-		return fmt.Errorf("a stored time is a %T", value)
-	}
-	*m.Time = time.UnixMicro(n)
-	return nil
 }

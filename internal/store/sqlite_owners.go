@@ -68,11 +68,16 @@ func (s *sqlite) Owned(context.Context) (map[string][]Key, error) {
 			"SELECT principal, agent, id, owner FROM threads WHERE owner <> ''")
 		return err
 	})
-	owned := map[string][]Key{}
-	for _, thread := range threads {
-		owned[thread.Owner] = append(owned[thread.Owner], thread.Key)
-	}
-	return owned, err
+	return byOwner(threads), err
+}
+
+// isShared reports whether another process has the store open.
+func (s *sqlite) isShared(ctx context.Context) bool {
+	leases, _ := os.ReadDir(filepath.Join(s.dir, ownersDir)) // this process's own is there
+	return slices.ContainsFunc(leases, func(lease os.DirEntry) bool {
+		alive, _ := s.Alive(ctx, lease.Name())
+		return alive && lease.Name() != s.self
+	})
 }
 
 func (s *sqlite) Send(_ context.Context, owner string, letter []byte) error {

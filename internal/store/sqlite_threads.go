@@ -6,18 +6,6 @@ import (
 	"time"
 )
 
-const threadColumns = "principal, agent, id, ref, epoch, owner, updated, head"
-
-func threadFields(t *Thread) []any {
-	return []any{&t.Principal, &t.Agent, &t.ID, &t.Ref, &t.Epoch, &t.Owner, micros{&t.Updated}, &t.Head}
-}
-
-const turnColumns = "u.seq, u.id, u.status, u.updated, u.head"
-
-func turnFields(t *Turn) []any { return []any{&t.Seq, &t.ID, &t.Status, micros{&t.Updated}, &t.Head} }
-
-func keyFields(k *Key) []any { return []any{&k.Principal, &k.Agent, &k.ID} }
-
 func (s *sqlite) Thread(_ context.Context, key Key) (thread Thread, err error) {
 	err = s.do(false, func() error {
 		// The turns must be those of the thread's epoch, and another process may write between the reads.
@@ -53,7 +41,7 @@ func (s *sqlite) KeyOf(_ context.Context, ref int64) (key Key, err error) {
 
 func (s *sqlite) Records(_ context.Context, ref int64, first, last int, after int64) (records []Record, err error) {
 	err = s.do(false, func() (err error) {
-		records, err = collect(s, func(r *Record) []any { return []any{&r.Turn, &r.Epoch, &r.Data} },
+		records, err = collect(s, recordFields,
 			"SELECT turn, epoch, data FROM records WHERE thread = ? AND turn BETWEEN ? AND ? AND epoch > ? ORDER BY turn, epoch",
 			ref, first, last, after)
 		return err
@@ -135,29 +123,20 @@ func (s *sqlite) write(c Change) (err error) {
 	return nil
 }
 
-// fenced turns a statement that changed no row into ErrConflict.
-func fenced(changed int64, err error) error {
-	if err == nil && changed == 0 {
-		return ErrConflict
-	}
-	return err
-}
-
 func (s *sqlite) Delete(_ context.Context, ref, epoch int64) error {
 	return s.do(true, func() error { return fenced(s.exec("DELETE FROM threads WHERE ref = ? AND epoch = ?", ref, epoch)) })
 }
 
-// Expire works in small transactions, so that runs are not held up.
-func (s *sqlite) Expire(ctx context.Context, before time.Time) (removed int, err error) {
-	const batch = 200
-	for n := int64(batch); n == batch && err == nil && ctx.Err() == nil; removed += int(n) {
+func (s *sqlite) Expire(ctx context.Context, before time.Time) (int, error) {
+	removed, err := inBatches(ctx, func() (n int64, err error) {
 		err = s.do(true, func() (err error) {
 			// Refs grow with time, so the scan meets the old threads first.
 			n, err = s.exec("DELETE FROM threads WHERE ref IN (SELECT ref FROM threads WHERE updated < ? AND owner = '' LIMIT ?)",
-				before.UnixMicro(), batch)
+				before.UnixMicro(), expiryBatch)
 			return err
 		})
-	}
+		return n, err
+	})
 	if err == nil {
 		err = s.forgetTheDead(ctx)
 	}

@@ -5,11 +5,18 @@ package store
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 )
 
 // ErrConflict means that the thread was changed by someone else since it was read.
 var ErrConflict = errors.New("the thread was changed by another process")
+
+var errClosed = errors.New("the store is closed")
+
+func errNewer(version, known int) error {
+	return fmt.Errorf("the store has version %d, from a newer release; this one reads up to version %d, and has left it untouched", version, known)
+}
 
 // Store is shared by every process that opens the same data. It is safe for
 // concurrent use, and applies one caller's operations on a thread in the order of the calls.
@@ -35,11 +42,13 @@ type Store interface {
 	// Expire removes threads that have no owner and were last changed before a time.
 	Expire(ctx context.Context, before time.Time) (removed int, err error)
 
-	// Self names this process as an owner.
+	// Self names this process as an owner. If it loses its lease, its writes are
+	// refused until it has a new one, with another name.
 	Self() string
 	// Alive reports whether an owner still holds its lease.
 	Alive(ctx context.Context, owner string) (bool, error)
-	// Owned returns the keys of the threads that have an owner, by owner.
+	// Owned returns the keys of the threads that have an owner, by owner. It may
+	// leave out those of other processes that are alive.
 	Owned(ctx context.Context) (map[string][]Key, error)
 	// Send leaves a letter for another process. It is delivered at most once.
 	Send(ctx context.Context, owner string, letter []byte) error
@@ -72,7 +81,8 @@ type Thread struct {
 // Turn is the stored summary of a turn.
 type Turn struct {
 	// Seq is its place in the thread, from 0.
-	Seq        int
+	Seq int
+	// ID and Status are printable text.
 	ID, Status string
 	Updated    time.Time
 	Head       []byte

@@ -85,7 +85,7 @@ func thread(n int64, principal, id string) store.Change {
 	return store.Change{
 		Thread: store.Thread{
 			Key: store.Key{Principal: principal, Agent: "a", ID: id}, Ref: n, Updated: at, Head: []byte("head"),
-			Turns: []store.Turn{{ID: "turn-" + id, Status: "running", Updated: at, Head: []byte("turn")}},
+			Turns: []store.Turn{{ID: "turn-" + strings.ReplaceAll(id, "\x00", ""), Status: "running", Updated: at, Head: []byte("turn")}},
 		},
 		Records: []store.Record{{Data: []byte("first\x00\xff")}},
 	}

@@ -29,7 +29,7 @@ type agent struct {
 	counts map[[2]string]int // of starts and of actions, by thread
 }
 
-func newAgent(t *testing.T) *agent {
+func newAgent(t testing.TB) *agent {
 	a := &agent{release: make(chan struct{}), counts: map[[2]string]int{}}
 	a.server = httptest.NewServer(a)
 	t.Cleanup(func() {
@@ -109,6 +109,14 @@ func (a *agent) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			say("m", "Released.")
 		case <-r.Context().Done():
 		}
+	case cue == "tick":
+		for say("m", "Begun. "); r.Context().Err() == nil; {
+			select {
+			case <-a.release:
+				say("m", "Tick. ")
+			case <-r.Context().Done():
+			}
+		}
 	case cue == "endless line":
 		for _, err := w.Write([]byte("data: ")); err == nil; {
 			_, err = w.Write([]byte(strings.Repeat("x", 1<<16)))
@@ -173,7 +181,7 @@ func expect(t *testing.T, url, body string, wantStatus int, want string) {
 }
 
 // hold opens a stream that stays open until the test ends.
-func hold(t *testing.T, url, body string) *http.Response {
+func hold(t testing.TB, url, body string) *http.Response {
 	t.Helper()
 	resp, err := rig.Open(t.Context(), http.MethodPost, url, body)
 	if err != nil {

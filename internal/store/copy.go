@@ -1,0 +1,74 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"path/filepath"
+)
+
+// Copied says what became of the threads of an embedded store.
+type Copied struct {
+	New, AlreadyThere int
+	// Differing are in PostgreSQL with other content, which was left as it is.
+	Differing []Key
+}
+
+// Copy puts the threads of the embedded store in dir into PostgreSQL, each whole
+// or not at all. It changes no thread that is there, so it can be run again.
+func Copy(ctx context.Context, dir, address string) (copied Copied, err error) {
+	if _, err := os.Stat(filepath.Join(dir, File)); err != nil {
+		return copied, fmt.Errorf("there is no embedded store: %w", err)
+	}
+	opened, err := Open(dir, false)
+	if err != nil {
+		return copied, err
+	}
+	from := opened.(*sqlite)
+	defer func() { err = errors.Join(err, from.Close()) }()
+	if from.isShared(ctx) {
+		return copied, fmt.Errorf("a bridge is using %s; stop it first, or what it writes next would be left behind", dir)
+	}
+	to, err := openPostgres(ctx, address)
+	if err != nil {
+		return copied, err
+	}
+	defer func() { err = errors.Join(err, to.Close()) }()
+
+	var keys []Key
+	err = from.do(false, func() (err error) {
+		keys, err = collect(from, keyFields, "SELECT principal, agent, id FROM threads ORDER BY ref")
+		return err
+	})
+	for i := 0; i < len(keys) && err == nil; i++ {
+		err = errors.Join(copied.add(ctx, from, to, keys[i]), ctx.Err())
+	}
+	return copied, err
+}
+
+func (c *Copied) add(ctx context.Context, from Store, to *postgres, key Key) error {
+	thread, err := from.Thread(ctx, key)
+	if err != nil {
+		return err
+	}
+	result := make(chan error, 1)
+	w := pendingWrite{Change: Change{Thread: thread}, epoch: thread.Epoch, done: func(err error) { result <- err }}
+	w.Epoch = 0
+	if w.Records, err = from.Records(ctx, thread.Ref, 0, math.MaxInt32, 0); err != nil {
+		return err
+	}
+	to.submit(w)
+	if err = <-result; err == nil {
+		c.New++
+	} else if errors.Is(err, ErrConflict) {
+		var there Thread
+		if there, err = to.Thread(ctx, key); there.Ref == thread.Ref && there.Epoch == thread.Epoch && there.Updated.Equal(thread.Updated) {
+			c.AlreadyThere++
+		} else if err == nil {
+			c.Differing = append(c.Differing, key)
+		}
+	}
+	return err
+}
