@@ -29,6 +29,7 @@ export type Feature =
   | "partial history"
   | "state in"
   | "cancel"
+  | "statuses"
   | "forgery"
   | "approvals"
   | "questions";

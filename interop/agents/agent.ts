@@ -3,6 +3,8 @@ import { listen, type Peer } from "../peer.ts";
 import { Journal } from "./journal.ts";
 
 export interface Agent extends Peer {
+  /** Settings that it needs in the bridge's configuration. */
+  config?: Record<string, unknown>;
   start(): Promise<RunningAgent>;
 }
 

@@ -3,6 +3,7 @@ import type { Agent } from "./agent.ts";
 import { agui0Agent, agui1Agent, langGraphAgent } from "./agui.ts";
 import { aisdkV4Agent } from "./aisdk-v4.ts";
 import { aisdkAgent } from "./aisdk.ts";
+import { mcp2025Agent, mcp2026Agent } from "./mcp.ts";
 
 export const agents: Agent[] = [
   aisdkAgent(7),
@@ -15,4 +16,6 @@ export const agents: Agent[] = [
   a2a1Agent,
   a2a0Agent,
   a2aPolledAgent,
+  mcp2026Agent,
+  mcp2025Agent,
 ];

@@ -7,6 +7,8 @@ export interface Client extends Peer {
   route: string;
   /** It has no form for asks, and so gets them as text. */
   inWords?: boolean;
+  /** It is put one ask after another, and answers each in a request of its own. */
+  oneAtATime?: boolean;
   open(url: string, wire: Wire, app: App): Promise<Chat>;
 }
 

@@ -4,6 +4,7 @@ import { aisdkV4Client } from "./aisdk-v4.ts";
 import { aisdkClient } from "./aisdk.ts";
 import type { Client } from "./client.ts";
 import { copilotKitClient } from "./copilotkit.ts";
+import { mcp2025Client, mcp2026Client } from "./mcp.ts";
 
 export const clients: Client[] = [
   aisdkClient(7),
@@ -16,4 +17,6 @@ export const clients: Client[] = [
   a2a1Client,
   a2a0Client,
   a2aTextClient,
+  mcp2026Client,
+  mcp2025Client,
 ];

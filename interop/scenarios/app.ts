@@ -29,6 +29,7 @@ function refusal(status: number): Scenario {
   return {
     name: `status-${status}`,
     title: `An agent's ${status} keeps its status and \`Retry-After\``,
+    clientNeeds: ["statuses"],
     async run(play) {
       await play.chat.send(play.cue(`refuse-${status}`));
       assert.ok(play.chat.seen().error, "the client shows no error");
@@ -93,7 +94,10 @@ export const app: Scenario[] = [
   {
     name: "as-sent",
     title: "Between like protocols, requests arrive as they were sent",
-    unless: (client, agent) => (client.name !== agent.name ? "the two differ in protocol or revision" : undefined),
+    unless: (client, agent) => {
+      if (client.name !== agent.name) return "the two differ in protocol or revision";
+      return client.kind === "mcp" ? "`delegate_task` is the bridge's tool, and not the agent's" : undefined;
+    },
     app: { system, context, properties, metadata, state, declaresTools: true, namesThread: true },
     async run(play) {
       await play.chat.send(play.cue("tool"), [image]);
@@ -131,7 +135,7 @@ export const app: Scenario[] = [
     app: { sendsLastMessageOnly: true },
     async run(play) {
       const { client, agent } = play;
-      if (client.kind !== agent.kind || client.format !== agent.format || client.kind === "a2a")
+      if (client.kind !== agent.kind || client.format !== agent.format || ["a2a", "mcp"].includes(client.kind))
         return threeTurns(play);
       // Such an app's own backend keeps the history under the thread's id, and would get it twice if the bridge added it.
       for (const cue of ["one", "two"]) assert.equal((await play.say(cue)).text, `You said ${cue}.`);

@@ -7,11 +7,12 @@ import { contains, same, type Play, type Scenario } from "./scenario.ts";
 /** Checks that the user is asked about exactly these files, and can see what would be done to them. */
 function asked(play: Play, ...paths: string[]): void {
   const { asks, text } = play.seen();
+  const shown = play.client.oneAtATime ? 1 : undefined;
   if (play.client.inWords) for (const word of ["remove", ...paths]) contains(text, word);
   else
     same(
-      asks.map(({ call }) => [call?.name, call?.input]),
-      paths.map((path) => ["remove", { path }]),
+      asks.slice(0, shown).map(({ call }) => [call?.name, call?.input]),
+      paths.slice(0, shown).map((path) => ["remove", { path }]),
     );
 }
 
@@ -43,7 +44,7 @@ function inWords(name: string, title: string, reply: string, expected: { text: s
     agentNeeds: ["approvals"],
     bridged: true,
     app: { prefersWords: true },
-    config: { approvals: "text" },
+    config: { approvals: "text", model_approvals: true },
     async run(play) {
       const { text, asks } = await play.say("approval");
       for (const word of ["remove", "a.txt", "yes"]) contains(text, word);
@@ -86,7 +87,7 @@ export const asks: Scenario[] = [
       await play.say("approvals-together");
       asked(play, "a.txt", "b.txt");
       await answer(play, false, true);
-      ends(play, { text: "Kept a.txt. Removed b.txt.", removed: ["b.txt"], requests: 2 });
+      ends(play, { text: "Kept a.txt. Removed b.txt.", removed: ["b.txt"], requests: play.client.oneAtATime ? 3 : 2 });
     },
   },
   {
@@ -97,7 +98,11 @@ export const asks: Scenario[] = [
       await play.say("approvals-together");
       asked(play, "a.txt", "b.txt");
       await answer(play, true, true);
-      ends(play, { text: "Removed a.txt. Removed b.txt.", removed: ["a.txt", "b.txt"], requests: 2 });
+      ends(play, {
+        text: "Removed a.txt. Removed b.txt.",
+        removed: ["a.txt", "b.txt"],
+        requests: play.client.oneAtATime ? 3 : 2,
+      });
     },
   },
   {

@@ -18,7 +18,10 @@ const running = await Promise.all(agents.map(async (agent) => ({ agent, ...(awai
 after(() => running.forEach(({ close }) => close()));
 
 const entries = running.flatMap(({ agent, target }) =>
-  scenarios.map((scenario) => [agentName(agent, scenario), { target: `${agent.kind}:${target}`, ...scenario.config }]),
+  scenarios.map((scenario) => [
+    agentName(agent, scenario),
+    { target: `${agent.kind}:${target}`, ...agent.config, ...scenario.config },
+  ]),
 );
 const bridge = await startBridge({ agents: Object.fromEntries(entries) });
 after(() => bridge.stop());
