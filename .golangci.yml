@@ -24,9 +24,9 @@ linters:
         bridge:
           list-mode: lax
           files: ["**/bridge/*.go", "!$test"]
-          allow: [agentbridge/model, agentbridge/internal/store]
+          allow: [agentbridge/model, agentbridge/internal/store, agentbridge/codecs/a2ui]
           deny:
-            - {pkg: agentbridge, desc: the core knows only the model and its store}
+            - {pkg: agentbridge, desc: the core knows only the model and its store and surfaces}
         codecs:
           list-mode: lax
           files: ["**/codecs/**/*.go", "!$test"]

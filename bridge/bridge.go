@@ -59,6 +59,8 @@ type Agent struct {
 	Outlive bool
 	// ClientTools stand in for those of a client that names none.
 	ClientTools []model.Tool
+	// UI is what a client is taken to draw if it does not say.
+	UI model.UIVersion
 	// Policy may decide an approval in the user's place. An empty verdict asks the user.
 	Policy func(model.ToolCallContext) model.Verdict
 }

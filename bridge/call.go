@@ -27,11 +27,12 @@ const (
 // A call is one stay inside an agent's Run. For an agent that blocks on its asks
 // it spans several runs. Its thread's lock guards it.
 type call struct {
-	thread  *thread
-	turn    *turn
-	request *Request
-	answers []model.Answer // that the agent was called with
-	mailbox mailbox
+	thread   *thread
+	turn     *turn
+	request  *Request
+	answers  []model.Answer // that the agent was called with
+	mailbox  mailbox
+	surfaces *canvas
 
 	ctx      context.Context
 	cancel   context.CancelCauseFunc
@@ -54,8 +55,7 @@ type reply = iter.Seq2[model.ChatEvent, error]
 func (t *thread) launch(u *turn, req *Request, start model.RunStart) {
 	c := t.newCall(u, req)
 	c.answers, t.head.Owed = t.head.Owed, nil
-	in := c.input(start)
-	c.start(func(agent model.Agent) reply { return agent.Run(c.ctx, in) })
+	c.start(c.run(c.input(start)))
 }
 
 // reattach goes on reading the work of a detachable agent.
@@ -188,7 +188,7 @@ func (c *call) handle(event model.ChatEvent) bool {
 func (c *call) take(event model.ChatEvent) {
 	t, u := c.thread, c.turn
 	switch e := event.(type) {
-	case model.RunStart, model.Answered, nil:
+	case model.RunStart, model.Answered, model.Surface, nil:
 	case model.Checkpoint:
 		u.normalizer.Push(e)
 		if len(t.onCommit) == 0 {
@@ -206,8 +206,15 @@ func (c *call) take(event model.ChatEvent) {
 		if e.Outcome == model.Paused { // only the bridge pauses an agent that is still there
 			e.Outcome = model.Finished
 		}
+		c.describeSurfaces(e.Outcome == model.Finished)
 		u.normalizer.Push(e)
 		c.ended()
+	case model.Data:
+		if e.Name == model.UIData {
+			c.draw(e)
+		} else {
+			u.normalizer.Push(event)
+		}
 	default:
 		u.normalizer.Push(event)
 	}
@@ -376,6 +383,7 @@ func (c *call) wake() {
 	case !c.askedAt.IsZero():
 		c.askedAt = time.Time{}
 		if slices.ContainsFunc(u.normalizer.Asks(), func(a model.Ask) bool { return a.Blocking }) {
+			c.describeSurfaces(false)
 			u.normalizer.Push(model.End{Outcome: model.Paused})
 			t.advance(c.ctx)
 		}

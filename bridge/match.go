@@ -16,6 +16,8 @@ type mark struct {
 	// Run is the run of its turn that it started.
 	Run    int
 	Spoken bool
+	// Action says that it is only an action on a surface, which some clients keep no message for.
+	Action bool
 }
 
 type turnMark struct {
@@ -47,6 +49,8 @@ type match struct {
 	at []int
 	// cut is the first mark that the request replaces, or len(marks).
 	cut int
+	// gaps says that the client has no message for an action, so that its replies run together.
+	gaps bool
 }
 
 func (t *thread) match(req *Request) *match {
@@ -62,7 +66,11 @@ func (t *thread) match(req *Request) *match {
 	}
 	for _, u := range t.turns {
 		for _, mark := range u.head.Marks {
-			if !u.head.Dropped {
+			switch {
+			case u.head.Dropped:
+			case mark.Action && req.Whole && !slices.ContainsFunc(m.messages, func(x model.Message) bool { return x.ID == mark.ID }):
+				m.gaps = true
+			default:
 				m.marks = append(m.marks, turnMark{mark, u})
 			}
 		}
@@ -216,7 +224,7 @@ func (m *match) replies() map[string][]model.Message {
 			end = m.users[i+1]
 		}
 		// A client that had only part of a reply in progress has not rewritten it.
-		if reply := m.messages[m.users[i]+1 : end]; j >= 0 && len(reply) > 0 && !m.marks[j].turn.active() {
+		if reply := m.messages[m.users[i]+1 : end]; j >= 0 && len(reply) > 0 && !m.gaps && !m.marks[j].turn.active() {
 			replies[m.marks[j].ID] = reply
 		}
 	}

@@ -27,7 +27,7 @@ var storedTypes = func() map[string]reflect.Type {
 		model.RunStart{}, model.Accepted{}, model.End{}, model.Answered{},
 		model.TextStart{}, model.TextDelta{}, model.TextEnd{}, model.Text{},
 		model.ToolStart{}, model.ToolInputDelta{}, model.ToolInput{}, model.ToolProgress{}, model.ToolResult{}, model.ToolUse{},
-		model.File{}, model.Source{}, model.Data{}, model.Metadata{}, model.Raw{},
+		model.File{}, model.Source{}, model.Data{}, model.Metadata{}, model.Raw{}, model.Surface{},
 		model.StateSnapshot{}, model.StateDelta{}, model.Activity{}, model.ActivityDelta{},
 		model.StepStart{}, model.StepEnd{}, model.SubagentStart{}, model.SubagentEnd{},
 	} {

@@ -60,6 +60,9 @@ func (b *Bridge) Start(ctx context.Context, req Request) (run *Run, err error) {
 	if len(req.ThreadID) > maxID || len(req.RunID) > maxID {
 		return nil, model.Errorf(model.Invalid, "the id of a thread or a run may have at most %d bytes", maxID)
 	}
+	if err := req.admitUI(agent); err != nil {
+		return nil, err
+	}
 	if req.TurnID != "" {
 		key, err := b.keyOf(ctx, req.Principal, req.Agent, req.TurnID)
 		if err != nil {

@@ -66,6 +66,7 @@ type turnHead struct {
 	// Calls and Asks are the ids in use, but for client tools, which are calls.
 	Calls, Asks []string
 	HasState    bool
+	HasSurfaces bool
 	// Dropped turns were rewound or withdrawn, and are no part of the conversation.
 	Dropped bool
 	// Unheard says that no client was connected when the last run ended.
@@ -155,6 +156,8 @@ func (u *turn) record(event model.ChatEvent) {
 		u.head.Calls, u.headChanged = append(u.head.Calls, e.Call.ID), true
 	case model.StateSnapshot, model.StateDelta:
 		u.head.HasState = true
+	case model.Surface:
+		u.head.HasSurfaces, u.headChanged = true, true
 	case model.End:
 		event = u.ended(e)
 	}
@@ -210,7 +213,10 @@ func (u *turn) started(start model.RunStart) {
 	}
 	for _, message := range slices.Concat(start.Adopted, start.Input) {
 		if message.Role == model.User {
-			u.head.Marks = append(u.head.Marks, mark{ID: message.ID, Hash: hash(message), Run: len(u.head.Runs), Spoken: start.Spoken})
+			u.head.Marks = append(u.head.Marks, mark{
+				ID: message.ID, Hash: hash(message), Run: len(u.head.Runs), Spoken: start.Spoken,
+				Action: len(message.Parts) == 1 && message.UI() != nil,
+			})
 		}
 	}
 	u.head.Runs, u.head.Expires = append(u.head.Runs, run), time.Time{}

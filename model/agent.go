@@ -44,6 +44,8 @@ type Request struct {
 	Tools []Tool
 	// Cwd is the folder that the client works in, if it says so. It may be on another machine.
 	Cwd string
+	// Renderer is what the client can do with surfaces.
+	Renderer Renderer
 
 	// Properties is an object of the app's own keys. It is never stored, and
 	// neither are Header and Native.

@@ -109,6 +109,8 @@ type ToolResult struct {
 	Error string
 	// Denied says that approval was refused.
 	Denied bool
+	// View is set if the tool has a page that shows this result.
+	View *View
 	// Late is set by the normalizer if the call belongs to an earlier turn. A
 	// client that keeps each turn to itself has no use for such a result.
 	Late  bool

@@ -120,6 +120,8 @@ func (f *fold) add(event ChatEvent) {
 		}
 	case Activity:
 		f.put(place{kind: "activity", id: e.ID}, e)
+	case Surface:
+		f.put(place{kind: "surface", id: e.ID}, e)
 	case ActivityDelta:
 		if slot := f.places[place{kind: "activity", id: e.ID}]; slot != nil {
 			activity := (*slot).(Activity)

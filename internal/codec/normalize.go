@@ -3,6 +3,7 @@ package codec
 import (
 	"iter"
 
+	"agentbridge/codecs/a2ui"
 	"agentbridge/model"
 )
 
@@ -20,10 +21,19 @@ func Normalize(source string, reply iter.Seq2[model.ChatEvent, error], emit func
 		emit(event)
 	}, nil)
 	normalizer.Push(model.RunStart{ThreadID: "thread-1", TurnID: "turn-1", RunID: "run-1", Source: source})
-	var failure error
+	var (
+		failure  error
+		surfaces a2ui.Surfaces
+	)
 	for event, err := range reply {
 		if failure = err; err != nil {
 			break
+		}
+		if data, ok := event.(model.Data); ok && data.Name == model.UIData {
+			for _, event := range surfaces.Apply(data, "") {
+				normalizer.Push(event)
+			}
+			continue
 		}
 		normalizer.Push(event)
 	}

@@ -92,6 +92,8 @@ type Agent struct {
 	Approvals Approvals `yaml:"approvals"`
 	// ModelApprovals lets the model of an MCP host that cannot ask its user answer approvals. Default false.
 	ModelApprovals bool `yaml:"model_approvals"`
+	// A2UI is what a client that does not say is taken to draw: 1.0, 0.9 or markdown. Default: it gets both a surface and its Markdown.
+	A2UI A2UI `yaml:"a2ui"`
 	// ClientTools are offered to the agent for a client that names no tools of its own.
 	ClientTools []Tool `yaml:"client_tools"`
 	// OnDisconnect overrides the bridge's setting.

@@ -77,6 +77,12 @@ const InText Approvals = "text"
 // Choices lists the values.
 func (Approvals) Choices() []string { return []string{"native", string(InText)} }
 
+// A2UI is how surfaces are shown.
+type A2UI string
+
+// Choices lists the values.
+func (A2UI) Choices() []string { return []string{"1.0", "0.9", "markdown"} }
+
 // LogLevel is a level of the log.
 type LogLevel string
 

@@ -51,6 +51,7 @@ func dial(cfg config.Config, codecs []codec.Codec, log zerolog.Logger, accounts 
 			Agent: agent, Name: name, Protocol: kind,
 			Outlive:     cmp.Or(settings.OnDisconnect, cfg.OnDisconnect) == config.Continue,
 			ClientTools: clientTools(settings.ClientTools), Policy: policy(settings.Policy),
+			UI: map[config.A2UI]model.UIVersion{"1.0": model.UI10, "0.9": model.UI09, "markdown": model.NoUI}[settings.A2UI],
 		}, err
 	}
 	return bridge.Agent{}, fmt.Errorf("unknown kind of agent %q%s", kind, config.Suggest(kind, kinds))

@@ -10,6 +10,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"agentbridge/codecs/a2ui"
 	"agentbridge/internal/codec"
 	"agentbridge/internal/frame"
 	"agentbridge/internal/jsonx"
@@ -78,6 +79,9 @@ func (in *session) handshake(ctx context.Context, transport sdk.Transport, revis
 	client := sdk.NewClient(Self(), &sdk.ClientOptions{
 		Capabilities: &sdk.ClientCapabilities{Elicitation: &sdk.ElicitationCapabilities{
 			Form: &sdk.FormElicitationCapabilities{}, URL: &sdk.URLElicitationCapabilities{},
+		}, Extensions: map[string]any{
+			AppsExtension: map[string]any{"mimeTypes": []string{AppMediaType}},
+			A2UIExtension: map[string]any{"rendererCapabilities": a2ui.Declare(model.Renderer{})["a2uiRendererCapabilities"]},
 		}},
 		// The SDK's own loop gives up after nine rounds.
 		MultiRoundTrip: &sdk.MultiRoundTripOptions{Disabled: true},

@@ -1,0 +1,152 @@
+package bridge
+
+import (
+	"cmp"
+	"slices"
+
+	"agentbridge/codecs/a2ui"
+	"agentbridge/model"
+)
+
+// A canvas is what one call knows of its thread's surfaces.
+type canvas struct {
+	a2ui.Surfaces
+	// changed are those that a client which does not draw has yet to be told of.
+	changed []model.Surface
+}
+
+// canvas reads the logs that have surfaces, when a call first needs them.
+func (c *call) canvas() *canvas {
+	if c.surfaces != nil {
+		return c.surfaces
+	}
+	c.surfaces = new(canvas)
+	var earlier []model.Surface
+	for _, u := range c.thread.turns {
+		// Without its log, an update to a turn's surface is reported as one to an unknown surface.
+		if !u.head.HasSurfaces || u.head.Dropped || u.open(c.ctx) != nil {
+			continue
+		}
+		for _, event := range u.events {
+			if surface, ok := event.(model.Surface); ok {
+				earlier = replace(earlier, surface)
+			}
+		}
+	}
+	for _, surface := range earlier {
+		c.surfaces.Restore(surface)
+	}
+	return c.surfaces
+}
+
+func replace(surfaces []model.Surface, surface model.Surface) []model.Surface {
+	return append(slices.DeleteFunc(surfaces, func(s model.Surface) bool { return s.ID == surface.ID }), surface)
+}
+
+// draw takes the agent's A2UI messages into the log.
+func (c *call) draw(data model.Data) {
+	canvas := c.canvas()
+	for _, event := range canvas.Apply(data, c.request.Renderer.Version) {
+		if surface, ok := event.(model.Surface); ok {
+			canvas.changed = replace(canvas.changed, surface)
+		}
+		c.turn.normalizer.Push(event)
+	}
+}
+
+// describeSurfaces comes before a run's ending. It gives a client that may not draw
+// the changed surfaces as text, and, if the run has finished, a form as an ask.
+func (c *call) describeSurfaces(finished bool) {
+	if c.surfaces == nil {
+		return
+	}
+	changed, renderer, n := c.surfaces.changed, c.request.Renderer, c.turn.normalizer
+	c.surfaces.changed = nil
+	if renderer.Version != model.NoUI && (renderer.Version != "" || c.request.acts()) {
+		return
+	}
+	// An app that is written for its agent may draw without saying so, and an ask would block it.
+	asks := finished && renderer.Forms && (renderer.Version == model.NoUI || c.request.Protocol != c.thread.agent.Protocol)
+	for _, surface := range slices.Backward(changed) {
+		if ask, simple := a2ui.Form(surface); simple && asks && len(n.Asks()) == 0 {
+			n.Push(model.Asked{Ask: ask})
+		}
+	}
+	for _, surface := range changed {
+		if text := a2ui.Markdown(surface); text != "" {
+			id := "surface-" + surface.ID
+			n.Push(model.TextStart{ID: id})
+			n.Push(model.TextDelta{ID: id, Text: "\n\n" + text})
+			n.Push(model.TextEnd{ID: id})
+		}
+	}
+}
+
+// acts reports whether the request ends with an action, which only a client that draws can send.
+func (r *Request) acts() bool {
+	return len(r.Messages) > 0 && r.Messages[len(r.Messages)-1].UI() != nil
+}
+
+// admitUI completes what a request says of its renderer, and checks its action.
+func (r *Request) admitUI(agent Agent) error {
+	r.Renderer.Version = cmp.Or(r.Renderer.Version, agent.UI)
+	if !r.acts() {
+		return nil
+	}
+	_, err := new(a2ui.Surfaces).ForAgent(r.Messages[len(r.Messages)-1].UI())
+	return err
+}
+
+// withActions turns the answer to a surface's form into its action, and puts each new
+// action in the agent's version. It reports false if nothing is left for the agent to hear.
+func (c *call) withActions(in *model.Call) bool {
+	answered := len(in.Answers) > 0
+	var filled []model.Message
+	in.Answers = slices.DeleteFunc(slices.Clone(in.Answers), func(answer model.Answer) bool {
+		action, isForm := a2ui.Filled(answer)
+		if action != nil {
+			filled = append(filled, model.Message{ID: in.RunID, Role: model.User, Parts: []model.Part{model.Data{Name: model.UIData, Value: action}}})
+		}
+		if isForm {
+			in.Native = nil
+		}
+		return isForm
+	})
+	if filled == nil && !slices.ContainsFunc(in.New, func(m model.Message) bool { return m.UI() != nil }) {
+		return !answered || len(in.Answers)+len(in.New) > 0
+	}
+	in.New = slices.Concat(in.New, filled)
+	for i, message := range in.New {
+		in.New[i].Parts = slices.Clone(message.Parts)
+		for j, part := range message.Parts {
+			if data, _ := part.(model.Data); model.IsUI(part) {
+				if value, err := c.canvas().ForAgent(data.Value); err == nil {
+					in.New[i].Parts[j] = model.Data{Name: model.UIData, Value: value}
+				}
+			}
+		}
+	}
+	stored, fresh := in.History, in.New
+	in.History = func() ([]model.Message, error) {
+		history, err := stored()
+		for _, message := range fresh {
+			if i := slices.IndexFunc(history, func(m model.Message) bool { return m.ID == message.ID && m.Role == model.User }); i >= 0 {
+				history[i] = message
+			} else {
+				history = append(history, message)
+			}
+		}
+		return history, err
+	}
+	return true
+}
+
+// run calls the agent, unless all that has happened is that the user turned a form down.
+func (c *call) run(in model.Call) func(model.Agent) reply {
+	if c.withActions(&in) {
+		return func(agent model.Agent) reply { return agent.Run(c.ctx, in) }
+	}
+	return func(model.Agent) reply {
+		return func(yield func(model.ChatEvent, error) bool) { yield(model.End{Outcome: model.Finished}, nil) }
+	}
+}
