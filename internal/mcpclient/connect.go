@@ -101,7 +101,7 @@ func (in *session) handshake(ctx context.Context, transport sdk.Transport, revis
 		in.close()
 		return failure
 	}
-	in.shared = in.client.InitializeResult().ProtocolVersion >= Stateless
+	in.shared = in.process != nil && in.client.InitializeResult().ProtocolVersion >= Stateless
 	return nil
 }
 

@@ -4,7 +4,8 @@
 // questions of each call to whoever made it.
 //
 // A server of the 2025 revisions does not say which call a question belongs to, so
-// each call to one has a session to itself. On stdio a session is a process.
+// each call to one has a session to itself. So does each call over HTTP, where the SDK
+// ends a whole session for one bad reply. On stdio a session is a process.
 package mcpclient
 
 import (
@@ -54,10 +55,10 @@ type Server struct {
 	stop    context.CancelFunc
 	closing sync.WaitGroup
 
-	mu         sync.Mutex
-	sessions   []*session
-	changed    chan struct{} // closed, and replaced, when a session connects or is released
-	sessionful bool          // the last session was of a 2025 revision
+	mu        sync.Mutex
+	sessions  []*session
+	changed   chan struct{} // closed, and replaced, when a session connects or is released
+	exclusive bool          // the last session could not be shared
 }
 
 // New checks the address of a server, a URL or a command line, without contacting it.
@@ -156,7 +157,7 @@ func (s *Server) acquire(ctx context.Context, caller string) (in *session, fresh
 			connecting = connecting || in.caller == caller && !in.ready
 		}
 		// A session that is being opened may turn out to serve this call too.
-		if (!connecting || s.sessionful) && (s.endpoint.URL != nil || len(s.sessions) < maxProcesses) {
+		if s.endpoint.URL != nil || (!connecting || s.exclusive) && len(s.sessions) < maxProcesses {
 			in, err = s.open(ctx, caller)
 			return in, true, err
 		}
@@ -190,7 +191,7 @@ func (s *Server) open(ctx context.Context, caller string) (*session, error) {
 		s.retire(in, 0)
 		return nil, err
 	}
-	in.ready, s.sessionful = true, !in.shared
+	in.ready, s.exclusive = true, !in.shared
 	in.idle = time.AfterFunc(s.target.Settings.Idle(), func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()

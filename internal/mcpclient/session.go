@@ -41,7 +41,7 @@ type session struct {
 	client  *sdk.ClientSession
 	process *child.Process
 	hangUp  context.CancelFunc
-	shared  bool // it is stateless, so calls can use it side by side
+	shared  bool // it is a stateless process, so calls can use it side by side
 
 	// The server's lock guards these.
 	ready bool
@@ -174,7 +174,7 @@ func (in *session) alive() bool {
 
 // lost reports whether a request failed because its session is gone, before the server could act on it.
 func (in *session) lost(err error, try *attempt) bool {
-	if in.process != nil || in.shared {
+	if in.process != nil {
 		return false
 	}
 	sent, refusal := try.outcome()
