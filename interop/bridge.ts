@@ -8,6 +8,8 @@ import { until } from "./peer.ts";
 
 export interface Bridge {
   url: string;
+  /** The folder of its store. */
+  data: string;
   /** All that it has printed. */
   output(): string;
   /** The bytes of its store. */
@@ -41,6 +43,7 @@ export async function startBridge(config: object): Promise<Bridge> {
 
   return {
     url,
+    data,
     output: () => output,
     async stored() {
       const files = (await readdir(data, { recursive: true, withFileTypes: true })).filter((entry) => entry.isFile());

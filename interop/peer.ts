@@ -1,4 +1,4 @@
-import { createServer, type RequestListener } from "node:http";
+import { createServer, type RequestListener, type Server } from "node:http";
 import type { AddressInfo } from "node:net";
 import { once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -26,6 +26,7 @@ export type Feature =
   | "context"
   | "metadata"
   | "properties"
+  | "headers"
   | "partial history"
   | "state in"
   | "cancel"
@@ -76,6 +77,7 @@ export function jsonOrText(text: string): unknown {
 
 export interface Listener {
   url: string;
+  server: Server;
   close(): void;
 }
 
@@ -85,6 +87,7 @@ export async function listen(handler: RequestListener): Promise<Listener> {
   await once(server, "listening");
   return {
     url: `http://127.0.0.1:${(server.address() as AddressInfo).port}`,
+    server,
     close: () => server.close().closeAllConnections(),
   };
 }

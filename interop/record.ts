@@ -24,6 +24,8 @@ const replies = [
 ];
 const requests = [...both, "attachments", "turn-after-tool", "edit", "regenerate", "as-sent"];
 
+const suffixes: Record<string, string> = { "text/event-stream": "sse", "application/x-ndjson": "ndjson" };
+
 /** These producers are much like another, and add only what sets them apart. */
 const variants: [RegExp, string[]][] = [
   [/on-interrupt$/, ["question"]],
@@ -52,7 +54,7 @@ for (const { agent, client, scenarios } of directPairs) {
   const folder = new URL(`../fixtures/${agent.kind}/${producer}/`, import.meta.url);
   await mkdir(folder, { recursive: true });
   for (const name of await readdir(folder)) {
-    if (/^[a-z0-9-]+\.(sse|txt|request\.json)$/.test(name)) await rm(new URL(name, folder));
+    if (/^[a-z0-9-]+\.(sse|txt|ndjson|request\.json)$/.test(name)) await rm(new URL(name, folder));
   }
 
   const { target, close } = await agent.start();
@@ -67,10 +69,8 @@ for (const { agent, client, scenarios } of directPairs) {
         await write("request.json", `${JSON.stringify(JSON.parse(exchange.body), null, 2)}\n`);
       }
       if (replies.includes(scenario.name) && producer === agent.name && (i === 0 || both.includes(scenario.name))) {
-        await write(
-          exchange.response?.headers.get("content-type")?.startsWith("text/event-stream") ? "sse" : "txt",
-          replyText(exchange),
-        );
+        const [type = ""] = String(exchange.response?.headers.get("content-type")).split(";");
+        await write(suffixes[type] ?? "txt", replyText(exchange));
       }
     }
   }

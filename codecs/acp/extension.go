@@ -20,7 +20,7 @@ type notes struct {
 	Subagent   *subagentNote `json:"subagent,omitzero"`
 	Metadata   model.JSON    `json:"metadata,omitzero"`
 	Raw        *rawNote      `json:"raw,omitzero"`
-	// StopReason ends a turn that session/load has rejoined, which has no prompt to answer.
+	// StopReason ends a turn that session/load has replayed or rejoined, which has no prompt to answer.
 	StopReason string `json:"stopReason,omitzero"`
 
 	// By is the sub-agent that a chunk or a call is from.

@@ -159,8 +159,8 @@ func (c *client) reopen(id []byte, params *jsonx.Object, replay bool) error {
 // replay sends a turn as history. Its losses were reported when it ran.
 func (c *client) replay(events []model.ChatEvent) {
 	f := &follower{client: c, encoder: &encoder{report: func(model.Report) {}, notices: has(c.can.Session.Notices), replay: true}}
-	if end, over := events[len(events)-1].(model.End); f.write(events) == nil && over && end.Err != nil {
-		_ = c.conn.Send(f.encoder.failure(nil, end.Err)) // as in reopen
+	if end, over := events[len(events)-1].(model.End); f.write(events) == nil && over {
+		_ = c.conn.Send(f.ending(end)) // as in reopen
 	}
 }
 

@@ -1,8 +1,10 @@
 // A connection is cut after each event of a reply in turn. The client gets back to the run in its protocol's own way,
 // and must end with what it would have shown anyway.
 import assert from "node:assert/strict";
+import { once } from "node:events";
 import { request } from "node:http";
 import { after, describe, test } from "node:test";
+import { WebSocket, WebSocketServer } from "ws";
 import { agents } from "../agents/index.ts";
 import { startBridge } from "../bridge.ts";
 import type { Client } from "../clients/client.ts";
@@ -52,6 +54,27 @@ async function cutter(client: Client, events: number) {
       reply.on("end", () => state.cut || outgoing.end()).on("error", () => {});
     });
   });
+  // On a WebSocket, the reply begins with the prompt, and each message is an event.
+  new WebSocketServer({ server: proxy.server }).on("connection", (socket, { url }) => {
+    const upstream = new WebSocket(bridge.url.replace("http", "ws") + url);
+    const opened = once(upstream, "open");
+    const first = !state.cut;
+    socket.on("close", () => upstream.terminate());
+    socket.on("message", (data) => {
+      if (String(data).includes("session/prompt")) state.posts++;
+      void opened.then(() => upstream.send(String(data)));
+    });
+    upstream.on("message", (data) => {
+      if (first && state.cut) return;
+      socket.send(String(data));
+      state.resumed ||= !first && String(data).includes("user_message_chunk");
+      if (!first || state.posts === 0) return;
+      state.passed += String(data);
+      if (++state.count < events) return;
+      state.cut = true;
+      socket.close(1011);
+    });
+  });
   return { ...proxy, state };
 }
 
@@ -93,7 +116,7 @@ async function cutAndResume(client: Client, events: number, late: boolean): Prom
 
 // The AG-UI 0.x client leaves a promise rejected when its stream breaks, which would end this process.
 describe("a cut at every event", () => {
-  for (const client of clients.filter(({ name }) => /^(ai-|ag-ui-1|a2a-js-)[\d.]+$/.test(name))) {
+  for (const client of clients.filter(({ name }) => /^(ai-|ag-ui-1|a2a-js-|acp-)[\d.]+$/.test(name))) {
     for (const late of [false, true]) {
       test(
         `${client.name}, back ${late ? "after the run's end" : "during the run"}`,
