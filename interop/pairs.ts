@@ -8,7 +8,7 @@ import type { Result, Scenario } from "./scenarios/scenario.ts";
 export const page = new URL("../docs/pairs.md", import.meta.url);
 
 /** The protocols in the matrix, by kind. */
-export const protocols: Record<string, string> = { aisdk: "AI SDK", agui: "AG-UI", a2a: "A2A", mcp: "MCP" };
+export const protocols: Record<string, string> = { aisdk: "AI SDK", agui: "AG-UI", a2a: "A2A", acp: "ACP", mcp: "MCP" };
 const agents = allAgents.filter(({ kind }) => kind in protocols);
 const clients = allClients.filter(({ kind }) => kind in protocols);
 

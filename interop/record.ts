@@ -50,7 +50,7 @@ function scrubber(): (text: string) => string {
 for (const { agent, client, scenarios } of directPairs) {
   const producer = agent.name.startsWith(client.name) ? agent.name : client.name;
   const only = variants.find(([pattern]) => pattern.test(producer))?.[1];
-  if (client.inWords) continue;
+  if (client.inWords || process.env.KINDS?.split(",").includes(agent.kind) === false) continue;
   const folder = new URL(`../fixtures/${agent.kind}/${producer}/`, import.meta.url);
   await mkdir(folder, { recursive: true });
   for (const name of await readdir(folder)) {

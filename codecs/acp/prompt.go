@@ -8,8 +8,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/cespare/xxhash/v2"
-
 	"agentbridge/internal/codec"
 	"agentbridge/internal/jsonx"
 	"agentbridge/internal/rpc"
@@ -37,6 +35,8 @@ type run struct {
 	decoder decoder
 	params  jsonx.Object
 	answers chan answered
+	// held are answers that have not been sent.
+	held    []answered
 	batched bool
 }
 
@@ -83,53 +83,32 @@ func (r *run) start(ctx context.Context) error {
 		}
 		return err
 	}
-	blocks, reports, told, err := r.compose(fresh, at.Told)
+	preface, err := codec.NewPreface(r.call, fresh, at.Told)
 	if err != nil {
 		return err
 	}
+	var blocks [][]byte
+	for _, text := range preface.Texts {
+		blocks = append(blocks, textBlock(text))
+	}
+	own, losses := writePrompt(r.call, r.link.greeting.Can.Prompt)
 	s.mark = rand.Text()
-	if r.decoder.emit(model.Checkpoint{Value: jsonx.Marshal(checkpoint{s.id, cwd, s.mark, told})}); ctx.Err() != nil {
+	if r.decoder.emit(model.Checkpoint{Value: jsonx.Marshal(checkpoint{s.id, cwd, s.mark, preface.Told})}); ctx.Err() != nil {
 		s.abandoned = fresh // it lacks the transcript that the checkpoint promises
 		return nil
 	}
 	r.inbox = r.link.listen(s.id)
 	defer r.link.stopListening(s.id, r.inbox)
-	params := about(s.id).Array("prompt", blocks)
+	params := about(s.id).Array("prompt", append(blocks, own...))
 	if jsonx.IsObject(r.call.Properties) {
 		params = params.Raw("_meta", r.call.Properties)
 	}
 	pending := r.link.conn.Start(methodPrompt, params.Close())
 	r.decoder.emit(model.Accepted{})
-	for _, report := range reports {
+	for _, report := range append(preface.Reports, losses...) {
 		r.decoder.emit(report)
 	}
 	return r.follow(ctx, pending)
-}
-
-// compose returns the prompt, with the instructions and the transcript that the session lacks.
-func (r *run) compose(fresh bool, toldBefore uint64) (blocks [][]byte, reports []model.Report, told uint64, err error) {
-	if instructions := codec.Instructions(r.call); instructions != "" {
-		if told = xxhash.Sum64String(instructions); fresh || told != toldBefore {
-			blocks = append(blocks, textBlock(instructions))
-		}
-	}
-	if fresh {
-		seed, err := codec.Seed(r.call)
-		if err != nil {
-			return nil, nil, 0, err
-		}
-		if seed != "" {
-			blocks, reports = append(blocks, textBlock(seed)), append(reports, codec.Seeded)
-		}
-	}
-	if len(r.call.Tools) > 0 {
-		reports = append(reports, codec.Lost("the client's tools"))
-	}
-	if !jsonx.IsNull(r.call.State) && !jsonx.Equal(r.call.State, emptyObject) {
-		reports = append(reports, codec.Lost("the client's state"))
-	}
-	own, losses := writePrompt(r.call, r.link.greeting.Can.Prompt)
-	return append(blocks, own...), append(reports, losses...), told, nil
 }
 
 // follow reads the reply until the prompt is answered, and cancels it if ctx ends first.
@@ -183,7 +162,7 @@ func (r *run) read(ctx context.Context, responded <-chan response) (*response, e
 	d := &r.decoder
 	var settle <-chan time.Time
 	for {
-		if d.unsettled && settle == nil {
+		if r.reply(); d.unsettled && settle == nil {
 			settle = time.After(settleTime)
 		}
 		r.batch(len(r.inbox.messages) > 0)
@@ -205,15 +184,45 @@ func (r *run) read(ctx context.Context, responded <-chan response) (*response, e
 			if err := r.drain(); err != nil { // the call may have changed since it was approved
 				return nil, err
 			}
-			if request, result := d.answer(a.key, a.answer); request != nil {
-				r.link.conn.Reply(request, result)
-			}
+			r.held = append(r.held, a)
 		case reply := <-responded:
 			return &reply, r.drain()
 		case <-ctx.Done():
 			return nil, nil
 		}
 	}
+}
+
+// reply sends the answers that are due. OpenCode takes a no for all of its open
+// questions, so a no waits for the answers to the others, and goes last.
+func (r *run) reply() {
+	if len(r.held) == 0 {
+		return
+	}
+	d := &r.decoder
+	send := func(a answered) {
+		if request, result := d.answer(a.key, a.answer); request != nil {
+			r.link.conn.Reply(request, result)
+		}
+	}
+	var refusals []answered
+	for _, a := range r.held {
+		if a.answer.Verdict == model.Granted {
+			send(a)
+		} else {
+			refusals = append(refusals, a)
+		}
+	}
+	r.held = refusals
+	for _, q := range d.questions {
+		if !slices.ContainsFunc(refusals, func(a answered) bool { return a.key == q.ask.ID }) {
+			return
+		}
+	}
+	for _, a := range refusals {
+		send(a)
+	}
+	r.held = nil
 }
 
 // drain takes the messages that have come so far.

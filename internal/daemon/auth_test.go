@@ -259,7 +259,7 @@ func TestAnothersIDsAreLikeIDsThatDoNotExist(t *testing.T) {
 		"POST /agents/own/mcp " + delegate(`"task":"x"`, `"requestState":"TURN.0.0.1"`, `"inputResponses":{"the-ask":{"action":"accept"}}`),
 		`POST /agents/own/agui {"threadId":"THREAD","runId":"r","messages":[],"resume":[{"interruptId":"the-ask","status":"resolved","payload":true}]}`,
 	}
-	varying := regexp.MustCompile(`"timestamp":"[^"]*"|[0-9a-f-]{36}`)
+	varying := regexp.MustCompile(`"timestamp":"[^"]*"|[0-9a-f-]{36}|"id":"r\d+"`)
 	bobTries := func(request, thread, turn string) string {
 		words := strings.SplitN(strings.NewReplacer("THREAD", thread, "TURN", turn).Replace(request)+" ", " ", 3)
 		status, _, body := s.open(words[0], words[1], words[2], append(as("bobs"), statelessMCP...)...)
@@ -276,6 +276,16 @@ func TestAnothersIDsAreLikeIDsThatDoNotExist(t *testing.T) {
 			got, want := bobTries(request, thread, turn), bobTries(request, "no-"+thread, "no-such-turn")
 			if got != want || strings.Contains(got, "PRIVATE") {
 				t.Errorf("%s:\nfor alice's: %s\nfor nobody's: %s", request, got, want)
+			}
+		}
+		editor, _ := s.editor(`{}`, as("bobs")...)
+		for _, method := range []string{"load", "resume", "prompt", "cancel", "close", "delete", "list"} {
+			try := func(session string) string {
+				reply := editor.Call("session/"+method, `{"sessionId":"`+session+`","cwd":"/","prompt":[{"type":"text","text":"yes"}]}`)
+				return varying.ReplaceAllString(strings.ReplaceAll(reply, session, "THREAD"), "")
+			}
+			if got, want := try(thread), try("no-"+thread); got != want || strings.Contains(got, "PRIVATE") {
+				t.Errorf("session/%s:\nfor alice's: %s\nfor nobody's: %s", method, got, want)
 			}
 		}
 		s.expect(200, before, "GET", threads+thread, "", as("alices")...)

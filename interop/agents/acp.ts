@@ -115,7 +115,7 @@ class Prompt {
 
     const turn: Turn = { cue, journal, announced: new Set(), outcomes: new Map() };
     let usage: acp.Usage | undefined;
-    for (let approvals: Map<string, boolean> | undefined = new Map(); approvals && !signal.aborted; ) {
+    for (let approvals: Map<string, boolean> | undefined = new Map(); approvals && !signal.aborted;) {
       const beats: AsyncGenerator<Beat> = perform(turn, approvals, signal);
       approvals = undefined;
       for await (const beat of beats) {

@@ -1,4 +1,5 @@
 import { a2a0Agent, a2a1Agent, a2aPolledAgent } from "./a2a.ts";
+import { acpAgent, acpStdioAgent } from "./acp.ts";
 import type { Agent } from "./agent.ts";
 import { agui0Agent, agui1Agent, langGraphAgent } from "./agui.ts";
 import { aisdkV4Agent } from "./aisdk-v4.ts";
@@ -16,6 +17,8 @@ export const agents: Agent[] = [
   a2a1Agent,
   a2a0Agent,
   a2aPolledAgent,
+  acpAgent,
+  acpStdioAgent,
   mcp2026Agent,
   mcp2025Agent,
 ];

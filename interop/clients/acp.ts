@@ -25,7 +25,13 @@ export const acpClient: Client = {
     "client tools": "an ACP client has no tools of its own",
     statuses: "a failed prompt is an error in ACP, and not an HTTP status",
   },
-  extensions: { data: inMeta, state: inMeta, activity: inMeta, "sub-agents": inMeta, properties: "the prompt's `_meta`" },
+  extensions: {
+    data: inMeta,
+    state: inMeta,
+    activity: inMeta,
+    "sub-agents": inMeta,
+    properties: "the prompt's `_meta`",
+  },
   open: (url, wire, app) => openEditor(() => socketTo(url, wire.headers), wire, app),
 };
 
@@ -111,11 +117,13 @@ function tap(stream: acp.Stream, wire: Wire) {
   let answers: acp.AnyMessage[] = [];
   const writable = new WritableStream<acp.AnyMessage>({
     write(message) {
-      if (!("method" in message)) {
+      // The reply to a request that was withdrawn is no answer of the user's.
+      if ("result" in message && !JSON.stringify(message.result).includes('"cancel')) {
         const round = answers;
-        if (round.push(message) === 1) wire.begin(async () => void (await Promise.all(round.map((m) => writer.write(m)))));
+        if (round.push(message) === 1)
+          wire.begin(async () => void (await Promise.all(round.map((m) => writer.write(m)))));
         wire.last.body = JSON.stringify(round);
-      } else if (message.method === "session/prompt") {
+      } else if ("method" in message && message.method === "session/prompt") {
         wire.begin().body = JSON.stringify(message);
       }
       return writer.write(message);
@@ -152,7 +160,9 @@ export async function openEditor(dial: () => acp.Stream, wire: Wire, app: App): 
     })
     .onRequest("elicitation/create", async ({ params, signal }) => {
       const answer = await ask({ prompt: params.message }, signal);
-      const [field = ""] = Object.keys((params as { requestedSchema?: acp.ElicitationSchema }).requestedSchema?.properties ?? {});
+      const [field = ""] = Object.keys(
+        (params as { requestedSchema?: acp.ElicitationSchema }).requestedSchema?.properties ?? {},
+      );
       return answer === undefined ? { action: "cancel" } : { action: "accept", content: { [field]: answer } };
     });
   const connect = async () => {

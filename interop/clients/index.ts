@@ -1,4 +1,5 @@
 import { a2a0Client, a2a1Client, a2aTextClient } from "./a2a.ts";
+import { acpClient } from "./acp.ts";
 import { agui0Client, agui1Client } from "./agui.ts";
 import { aisdkV4Client } from "./aisdk-v4.ts";
 import { aisdkClient } from "./aisdk.ts";
@@ -17,6 +18,7 @@ export const clients: Client[] = [
   a2a1Client,
   a2a0Client,
   a2aTextClient,
+  acpClient,
   mcp2026Client,
   mcp2025Client,
 ];

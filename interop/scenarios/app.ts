@@ -17,8 +17,8 @@ export const propertyMarker = "property-that-is-never-stored";
 export const agentKey = "key-of-the-agent";
 
 function arrivedAsSent({ journal, wire }: Play): void {
-  // Of a JSON-RPC request, only the parameters are the client's own.
-  const own = (body: unknown) => (body as { params?: unknown }).params ?? body;
+  // Of a JSON-RPC request, only the parameters are the client's own, and an ACP session's id is its agent's.
+  const own = (body: unknown) => ({ ...((body as { params?: object }).params ?? (body as object)), sessionId: null });
   same(
     journal.requests.map(({ body }) => own(body)),
     wire.exchanges.map(({ body }) => own(JSON.parse(body))),
@@ -29,7 +29,7 @@ function refusal(status: number): Scenario {
   return {
     name: `status-${status}`,
     title: `An agent's ${status} keeps its status and \`Retry-After\``,
-    clientNeeds: ["statuses"],
+    needs: ["statuses"],
     async run(play) {
       await play.chat.send(play.cue(`refuse-${status}`));
       assert.ok(play.chat.seen().error, "the client shows no error");
@@ -108,6 +108,7 @@ export const app: Scenario[] = [
   {
     name: "headers",
     title: "Configured and allow-listed headers, and no others",
+    agentNeeds: ["headers"],
     bridged: true,
     headers: { "x-tenant": "acme", "x-private": "for the bridge alone" },
     config: { headers: { "x-api-key": agentKey }, forward_headers: ["x-tenant"] },
@@ -135,7 +136,7 @@ export const app: Scenario[] = [
     app: { sendsLastMessageOnly: true },
     async run(play) {
       const { client, agent } = play;
-      if (client.kind !== agent.kind || client.format !== agent.format || ["a2a", "mcp"].includes(client.kind))
+      if (client.kind !== agent.kind || client.format !== agent.format || ["a2a", "acp", "mcp"].includes(client.kind))
         return threeTurns(play);
       // Such an app's own backend keeps the history under the thread's id, and would get it twice if the bridge added it.
       for (const cue of ["one", "two"]) assert.equal((await play.say(cue)).text, `You said ${cue}.`);
