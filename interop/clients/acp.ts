@@ -175,7 +175,7 @@ export async function openEditor(dial: () => acp.Stream, wire: Wire, app: App): 
 
   let link = await connect();
   const place = { cwd: "/", mcpServers: [] };
-  const { sessionId } = await link.agent.request("session/new", place);
+  const { sessionId } = await link.agent.request<acp.NewSessionResponse>("session/new", place);
   const rest = async () => {
     await until("the prompt ends or asks", () => view.over || view.open.length > 0);
     // Requests that were sent together are all in once a later one has been answered.
@@ -185,7 +185,7 @@ export async function openEditor(dial: () => acp.Stream, wire: Wire, app: App): 
     const own = (view = new View());
     const prompt: acp.ContentBlock[] = [{ type: "text", text }, ...files.map(block)];
     void link.agent
-      .request("session/prompt", { sessionId, prompt, _meta: app.properties })
+      .request<acp.PromptResponse>("session/prompt", { sessionId, prompt, _meta: app.properties })
       .then(({ usage }) => usage && (own.seen.usage = { input: usage.inputTokens, output: usage.outputTokens }))
       .catch((error: Error) => (own.seen.error = error.message))
       .finally(() => (own.over = true));
