@@ -1,4 +1,4 @@
-.PHONY: build test race lint interop fixtures goldens
+.PHONY: build test race lint interop fixtures goldens replicas trials fuzz dist
 
 build:
 	CGO_ENABLED=0 go build -o bin/agentbridge ./cmd/agentbridge
@@ -12,7 +12,7 @@ race:
 
 # The targets below need Node 22 or later, and lint needs golangci-lint too.
 lint: interop/node_modules
-	go vet ./...
+	go vet -tags postgres ./...
 	golangci-lint run
 	cd interop && npm run lint
 
@@ -26,6 +26,32 @@ fixtures: interop/node_modules
 
 goldens:
 	UPDATE_GOLDENS=1 go test ./...
+
+# Needs PostgreSQL's programs and nginx too.
+replicas: interop/node_modules
+	go test -tags postgres -parallel 4 ./internal/store
+	go test -tags postgres -parallel 4 -timeout 30m -run 'Replica|Rolling|Nginx' ./internal/rig/trials
+
+# The long forms of what `make test` runs briefly.
+trials:
+	KILLS=200 SOAK_ROUNDS=100 go test -v -count=1 -timeout 1h ./internal/rig/trials
+
+FUZZTIME ?= 30s
+fuzz:
+	go test -list '^Fuzz' ./... | awk '/^Fuzz/ {n[++i] = $$1} /^ok/ {for (; i; i--) print n[i], $$2}' | \
+		xargs -L1 sh -c 'go test -run XXX -fuzz "^$$0$$" -fuzztime $(FUZZTIME) $$1 || exit 255'
+
+VERSION ?= $(shell sed -n 's/^var version = "\(.*\)"/\1/p' cmd/agentbridge/main.go)
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
+dist:
+	rm -rf dist
+	set -e; for platform in $(PLATFORMS); do \
+		os=$${platform%/*}; arch=$${platform#*/}; name=agentbridge-$(VERSION)-$$os-$$arch; \
+		CGO_ENABLED=0 GOOS=$$os GOARCH=$$arch go build -ldflags '-s -w -X main.version=$(VERSION)' -trimpath -o dist/$$name/ ./cmd/agentbridge; \
+		cp -R LICENSE README.md docs packaging/agentbridge.service dist/$$name; \
+		tar -C dist -czf dist/$$name.tar.gz $$name; rm -r dist/$$name; \
+	done
+	cd dist && shasum -a 256 *.tar.gz >SHA256SUMS
 
 interop/node_modules: interop/package-lock.json
 	cd interop && npm ci

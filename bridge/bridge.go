@@ -12,9 +12,9 @@ package bridge
 import (
 	"cmp"
 	"context"
-	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -33,6 +33,7 @@ type Options struct {
 	// Retention is how long a thread is kept after its last use.
 	Retention time.Duration
 	Limits    Limits
+	Hooks     Hooks
 }
 
 // Limits bound the work of a bridge. Zero means no bound.
@@ -74,6 +75,8 @@ type Bridge struct {
 	log       zerolog.Logger
 	limits    Limits
 	retention time.Duration
+	hooks     Hooks
+	streams   atomic.Int64
 
 	stop    context.CancelFunc
 	life    context.Context
@@ -93,15 +96,12 @@ type Bridge struct {
 // New starts a bridge, which takes up what an earlier one left unfinished.
 func New(options Options) (*Bridge, error) {
 	b := &Bridge{
-		store: options.Store, log: options.Log, limits: options.Limits, retention: options.Retention,
+		store: options.Store, log: options.Log, limits: options.Limits, retention: options.Retention, hooks: options.Hooks,
 		threads: map[ThreadKey]*thread{}, runsOf: map[string]int{},
 		reports: map[string]map[model.ReportCode]int64{},
 		replies: map[string]chan letter{}, parked: map[string]*Request{},
-		agents: map[string]*Agent{},
 	}
-	for _, agent := range options.Agents {
-		b.agents[agent.Name] = &agent
-	}
+	b.SetAgents(options.Agents)
 	if b.store == nil {
 		var err error
 		if b.store, err = store.Memory(); err != nil {
@@ -112,6 +112,33 @@ func New(options Options) (*Bridge, error) {
 	b.workers.Go(b.maintain)
 	b.workers.Go(b.readLetters)
 	return b, nil
+}
+
+// SetAgents replaces the agents. Calls in progress keep the ones that they began
+// with, and settled waits until those under a name have returned, or ctx is done.
+func (b *Bridge) SetAgents(agents []Agent) (settled func(ctx context.Context, name string)) {
+	b.mu.Lock()
+	b.agents = map[string]*Agent{}
+	for _, agent := range agents {
+		b.agents[agent.Name] = &agent
+	}
+	b.mu.Unlock()
+	calls := map[string][]chan struct{}{}
+	for _, t := range b.threadsInUse() {
+		t.locked(func() {
+			if t.findAgent(); t.call != nil {
+				calls[t.key.Agent] = append(calls[t.key.Agent], t.call.returned)
+			}
+		})
+	}
+	return func(ctx context.Context, name string) {
+		for _, returned := range calls[name] {
+			select {
+			case <-returned:
+			case <-ctx.Done():
+			}
+		}
+	}
 }
 
 // Agents returns the agents in order of name.
@@ -136,13 +163,6 @@ func (b *Bridge) Agent(name string) (Agent, error) {
 	return Agent{}, model.Errorf(model.NotFound, "there is no agent named %q", name)
 }
 
-// Reports counts an agent's repairs and losses since the bridge started.
-func (b *Bridge) Reports(agent string) map[model.ReportCode]int64 {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return maps.Clone(b.reports[agent])
-}
-
 // Check returns an error while the bridge cannot take new runs.
 func (b *Bridge) Check(ctx context.Context) error {
 	if b.isDraining() {
@@ -152,29 +172,6 @@ func (b *Bridge) Check(ctx context.Context) error {
 		return storeFailed(err)
 	}
 	return nil
-}
-
-// reporter counts every report of one run, and logs the first of each code.
-type reporter struct {
-	bridge     *Bridge
-	agent, run string
-	logged     []model.ReportCode // guarded by bridge.mu
-}
-
-func (r *reporter) report(report model.Report) {
-	b := r.bridge
-	b.mu.Lock()
-	if b.reports[r.agent] == nil {
-		b.reports[r.agent] = map[model.ReportCode]int64{}
-	}
-	b.reports[r.agent][report.Code]++
-	level := zerolog.DebugLevel
-	if !slices.Contains(r.logged, report.Code) {
-		level, r.logged = zerolog.WarnLevel, append(r.logged, report.Code)
-	}
-	b.mu.Unlock()
-	b.log.WithLevel(level).Str("agent", r.agent).Str("run", r.run).
-		Str("code", string(report.Code)).Str("detail", report.Detail).Msg(string(report.Kind))
 }
 
 // reserveRun counts one more run, if the limits leave room or do not apply.

@@ -61,8 +61,20 @@ func (t *thread) launch(u *turn, req *Request, start model.RunStart) {
 // reattach goes on reading the work of a detachable agent.
 func (t *thread) reattach(u *turn, req *Request) {
 	c := t.newCall(u, req)
-	in, earlier := c.input(model.RunStart{}), slices.Clip(u.events)
-	c.start(func(agent model.Agent) reply { return agent.(model.Detachable).Reattach(c.ctx, in, earlier) })
+	earlier := slices.Clip(u.events)
+	c.start(c.invocation(c.input(model.RunStart{}), func(agent model.Agent, ctx context.Context, in model.Call) reply {
+		return agent.(model.Detachable).Reattach(ctx, in, earlier)
+	}))
+}
+
+// invocation returns the way to call one of the agent's methods, inside the hook if there is one.
+func (c *call) invocation(in model.Call, method func(model.Agent, context.Context, model.Call) reply) func(Agent) reply {
+	return func(agent Agent) reply {
+		if around := c.thread.bridge.hooks.Call; around != nil {
+			return around(c.ctx, agent, in, func(ctx context.Context) reply { return method(agent.Agent, ctx, in) })
+		}
+		return method(agent.Agent, c.ctx, in)
+	}
 }
 
 func (t *thread) newCall(u *turn, req *Request) *call {
@@ -71,9 +83,9 @@ func (t *thread) newCall(u *turn, req *Request) *call {
 	return c
 }
 
-func (c *call) start(begin func(model.Agent) reply) {
+func (c *call) start(begin func(Agent) reply) {
 	t := c.thread
-	previous, agent := t.call, t.agent.Agent
+	previous, agent := t.call, t.agent
 	t.call = c
 	t.onCommit = append(t.onCommit, func() {
 		c.timer = time.AfterFunc(time.Until(c.deadline()), func() { t.locked(c.wake) })
@@ -134,7 +146,7 @@ func (t *thread) agentThreadID() string {
 	return uuid.NewSHA1(uuid.NewSHA1(uuid.NameSpaceOID, []byte(t.key.Principal)), []byte(t.key.ID)).String()
 }
 
-func (c *call) read(agent model.Agent, begin func(model.Agent) reply) (err error) {
+func (c *call) read(agent Agent, begin func(Agent) reply) (err error) {
 	defer func() {
 		if fault := recover(); fault != nil {
 			c.thread.bridge.log.Error().Str("agent", c.thread.key.Agent).Bytes("stack", debug.Stack()).Msgf("panic: %v", fault)
@@ -167,6 +179,9 @@ func (c *call) handle(event model.ChatEvent) bool {
 		return false
 	}
 	if !c.begun {
+		if hook := t.bridge.hooks.FirstEvent; hook != nil {
+			hook(t.key.Agent, time.Since(c.heard))
+		}
 		c.begun, c.heard = true, time.Now()
 		c.timer.Reset(time.Until(c.deadline()))
 	}
@@ -299,7 +314,7 @@ func (c *call) deliver() {
 }
 
 // finish follows the return of the agent's Run, and says how to call it again, if at all.
-func (c *call) finish(err error) (next func(model.Agent) reply) {
+func (c *call) finish(err error) (next func(Agent) reply) {
 	t := c.thread
 	t.locked(func() {
 		switch {
@@ -309,7 +324,7 @@ func (c *call) finish(err error) (next func(model.Agent) reply) {
 			c.request.replies = nil
 			in := c.input(model.RunStart{RunID: uuid.NewString(), State: model.State(c.turn.events), Spoken: true})
 			if c.turn.touch(); t.commit() == nil {
-				next = func(agent model.Agent) reply { return agent.Run(c.ctx, in) }
+				next = c.invocation(in, model.Agent.Run)
 			}
 		default:
 			if err == nil {

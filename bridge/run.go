@@ -93,6 +93,9 @@ func (r *Run) Follow(ctx context.Context, from int, sink Sink) error {
 	if end := slices.IndexFunc(events[r.start:], isEnd); end >= 0 && from > r.start+end {
 		return nil
 	}
+	streams := &r.reporter.bridge.streams
+	streams.Add(1)
+	defer streams.Add(-1)
 	if r.remote != nil {
 		defer r.remote.feed(r.log)()
 	}

@@ -142,11 +142,11 @@ func (c *call) withActions(in *model.Call) bool {
 }
 
 // run calls the agent, unless all that has happened is that the user turned a form down.
-func (c *call) run(in model.Call) func(model.Agent) reply {
+func (c *call) run(in model.Call) func(Agent) reply {
 	if c.withActions(&in) {
-		return func(agent model.Agent) reply { return agent.Run(c.ctx, in) }
+		return c.invocation(in, model.Agent.Run)
 	}
-	return func(model.Agent) reply {
+	return func(Agent) reply {
 		return func(yield func(model.ChatEvent, error) bool) { yield(model.End{Outcome: model.Finished}, nil) }
 	}
 }

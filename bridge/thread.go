@@ -114,7 +114,7 @@ func (b *Bridge) release(t *thread) {
 // refresh brings the thread up to date: with the store, with the death of its
 // owner, and with the clock.
 func (t *thread) refresh(ctx context.Context) (err error) {
-	t.agent, _ = t.bridge.Agent(t.key.Agent) // a thread outlasts its agent's entry in the config
+	t.findAgent()
 	if !t.held {
 		if err = t.load(ctx); err != nil {
 			return err
@@ -129,6 +129,14 @@ func (t *thread) refresh(ctx context.Context) (err error) {
 		}
 	}
 	return t.commit()
+}
+
+// findAgent may find none, since a thread outlasts its agent's entry in the config.
+// One that is at work then keeps the agent that it has.
+func (t *thread) findAgent() {
+	if agent, err := t.bridge.Agent(t.key.Agent); err == nil || !t.held {
+		t.agent = agent
+	}
 }
 
 var errLeaseLost = errors.New("this process lost its lease, and another has taken over its threads")

@@ -73,8 +73,9 @@ type turnHead struct {
 	Unheard bool
 	// Home is set while it is queued.
 	Home home
-	// Expires is set while there are open asks.
+	// Expires is set while there are open asks, and Open then counts them.
 	Expires time.Time
+	Open    int
 }
 
 type runHead struct {
@@ -255,7 +256,7 @@ func (u *turn) ended(end model.End) model.End {
 			u.head.Expires = ask.Expires
 		}
 	}
-	u.head.Unheard = u.clients == 0 && !t.isWatched()
+	u.head.Open, u.head.Unheard = len(end.Asks), u.clients == 0 && !t.isWatched()
 	u.setStatus(status)
 	u.uncount()
 	u.logRun(end)
@@ -269,6 +270,9 @@ func (u *turn) logRun(end model.End) {
 	t := u.thread
 	run, client, began := u.lastRun().ID, u.head.Client, u.began
 	t.onCommit = append(t.onCommit, func() {
+		if hook := t.bridge.hooks.Ended; hook != nil {
+			hook(t.key.Agent, client, end.Outcome)
+		}
 		line := t.bridge.log.Info()
 		if end.Err != nil {
 			line = t.bridge.log.Warn().Str("error", string(end.Err.Kind)).Str("error_id", end.Err.ID).Str("detail", end.Err.Detail)
@@ -310,7 +314,11 @@ func (u *turn) publish() {
 func (u *turn) addTo(change *store.Change, now time.Time) {
 	if u.headChanged {
 		u.updated, u.headChanged = now, false
-		change.Turns = append(change.Turns, store.Turn{Seq: u.seq, ID: u.id, Status: string(u.status), Updated: now, Head: encode(&u.head)})
+		row := store.Turn{Seq: u.seq, ID: u.id, Status: string(u.status), Updated: now, Head: encode(&u.head)}
+		if u.asking() {
+			row.Asks, row.Expires = u.head.Open, u.head.Expires
+		}
+		change.Turns = append(change.Turns, row)
 	}
 	if u.saved < len(u.events) {
 		change.Records = append(change.Records, store.Record{Turn: u.seq, Data: encodeEvents(u.events[u.saved:])})

@@ -54,11 +54,7 @@ With no agent named it serves a scripted demo, which needs no key and no network
 	stringFlag(s, "tls-key", "the PEM `FILE` of its key", func(c *config.Config) *config.Path { return &c.TLSKey })
 	boolFlag(s, "no-auth", "allow an address that is not loopback with no authentication", func(c *config.Config) *bool { return &c.NoAuth })
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		cfg, err := s.load()
-		if err != nil {
-			return err
-		}
-		return serve(cmd.Context(), cfg, cmd.OutOrStdout(), cmd.ErrOrStderr())
+		return serve(cmd.Context(), s.load, cmd.OutOrStdout(), cmd.ErrOrStderr())
 	}
 	return cmd
 }
@@ -71,13 +67,19 @@ const (
 	flushTime = 2 * time.Second
 )
 
-func serve(ctx context.Context, cfg config.Config, stdout, stderr io.Writer) error {
+func serve(ctx context.Context, load func() (config.Config, error), stdout, stderr io.Writer) error {
+	cfg, err := load()
+	if err != nil {
+		return err
+	}
 	if !config.IsLoopback(string(cfg.Listen)) && !cfg.Authenticates() && !cfg.NoAuth {
 		return fmt.Errorf("%s is not a loopback address, so anyone who can reach it could use your agents; "+
 			"require sign-in with --token-file or --issuer, or pass --no-auth if that is what you want", cfg.Listen)
 	}
 	ctx, stopSignals := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
 	defer stopSignals()
+	hangUps := make(chan os.Signal, 1)
+	signal.Notify(hangUps, syscall.SIGHUP)
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", string(cfg.Listen))
 	if err != nil {
 		return fmt.Errorf("%w; choose another address with --listen", err)
@@ -88,6 +90,7 @@ func serve(ctx context.Context, cfg config.Config, stdout, stderr io.Writer) err
 	if err != nil {
 		return err
 	}
+	asked := cfg.Listen
 	cfg.Listen = config.Address(listener.Addr().String()) // with the port that was chosen, which tokens may name
 	d, err := daemon.New(cfg, agentbridge.Codecs(), log, nil)
 	if err != nil {
@@ -107,15 +110,19 @@ func serve(ctx context.Context, cfg config.Config, stdout, stderr io.Writer) err
 	}()
 	_, _ = io.WriteString(stdout, banner(d, cfg.Scheme()+"://"+listener.Addr().String()))
 
-	select {
-	case err = <-failed:
-	case <-ctx.Done():
+	for err == nil && ctx.Err() == nil {
+		select {
+		case err = <-failed:
+		case <-ctx.Done():
+		case <-hangUps:
+			reload(d, load, asked)
+		}
 	}
 	// The server goes on listening meanwhile, so that clients can follow and cancel
 	// their runs. A second signal ends the grace.
 	grace, stopGrace := signal.NotifyContext(context.WithoutCancel(ctx), os.Interrupt, syscall.SIGTERM)
 	defer stopGrace()
-	grace, cancel := context.WithTimeout(grace, cfg.ShutdownGrace.Std())
+	grace, cancel := context.WithTimeout(grace, d.Config().ShutdownGrace.Std())
 	defer cancel()
 	log.Info().Msg("shutting down")
 	err = errors.Join(err, d.Shutdown(grace))
@@ -127,9 +134,25 @@ func serve(ctx context.Context, cfg config.Config, stdout, stderr io.Writer) err
 	return err
 }
 
+// reload reads the config again. listen is the address that was asked for at the start.
+func reload(d *daemon.Daemon, load func() (config.Config, error), listen config.Address) {
+	cfg, err := load()
+	if cfg.Listen == listen {
+		cfg.Listen = d.Config().Listen
+	}
+	if err == nil {
+		err = d.Reload(cfg)
+	}
+	if err != nil {
+		d.Log.Error().Str("detail", err.Error()).Msg("the config was not reloaded")
+	} else {
+		d.Log.Info().Msg("the config was reloaded")
+	}
+}
+
 func banner(d *daemon.Daemon, listening string) string {
 	var b strings.Builder
-	base := cmp.Or(strings.TrimRight(string(d.Config.PublicURL), "/"), listening)
+	base := cmp.Or(strings.TrimRight(string(d.Config().PublicURL), "/"), listening)
 	fmt.Fprintf(&b, "agentbridge %s is listening on %s\nConversations are kept in %s\n", version, listening, d.Kept)
 	for _, agent := range d.Bridge.Agents() {
 		fmt.Fprintf(&b, "\n%s (%s)\n", agent.Name, agent.Protocol)

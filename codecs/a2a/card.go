@@ -84,7 +84,7 @@ func (s *server) card(r *http.Request, agent bridge.Agent) *a2a.AgentCard {
 			{URL: address, ProtocolBinding: a2a.TransportProtocolJSONRPC, ProtocolVersion: a2av0.Version},
 		},
 		Capabilities: a2a.AgentCapabilities{
-			Streaming: true, PushNotifications: len(s.Config.PushHosts) > 0,
+			Streaming: true, PushNotifications: len(s.Config().PushHosts) > 0,
 			Extensions: append(extra.Extensions, a2a.AgentExtension{
 				URI: extensionURI, Description: "State, activity, sources, sub-agents, usage and client tools, in data parts and metadata.",
 			}),
@@ -104,7 +104,7 @@ func (s *server) card(r *http.Request, agent bridge.Agent) *a2a.AgentCard {
 // security lists the ways to sign in to the bridge, of which any one will do. The
 // SDK's card for both versions writes schemes under names that 1.0 does not read.
 func (s *server) security(agent string) jsonx.Builder {
-	if !s.Config.Authenticates() {
+	if !s.Config().Authenticates() {
 		return jsonx.Open(nil)
 	}
 	var (
@@ -118,7 +118,7 @@ func (s *server) security(agent string) jsonx.Builder {
 	}
 	if s.IssuerMetadata != nil {
 		scheme := a2a.OpenIDConnectSecurityScheme{OpenIDConnectURL: s.IssuerMetadata()}
-		offer("issuer", "openIdConnect", "openIdConnectSecurityScheme", scheme, s.Config.ScopesFor(agent))
+		offer("issuer", "openIdConnect", "openIdConnectSecurityScheme", scheme, s.Config().ScopesFor(agent))
 	}
 	offer("bearer", "http", "httpAuthSecurityScheme", a2a.HTTPAuthSecurityScheme{Scheme: "Bearer"}, []string{})
 	return jsonx.Open(nil).Raw("securitySchemes", jsonx.Marshal(schemes)).Raw("securityRequirements", jsonx.Marshal(requirements)).

@@ -60,7 +60,7 @@ func newPushes(server *codec.Server) *pushes {
 }
 
 func (p *pushes) check(config *a2a.PushConfig) error {
-	allowed := p.server.Config.PushHosts
+	allowed := p.server.Config().PushHosts
 	if len(allowed) == 0 {
 		return errNoPush
 	}
@@ -84,7 +84,7 @@ func (p *pushes) add(key bridge.ThreadKey, taskID string, config *a2a.PushConfig
 	defer p.mu.Unlock()
 	w := p.watches[taskID]
 	if w == nil {
-		if limit := p.server.Config.Limits.Runs; len(p.watches) >= limit {
+		if limit := p.server.Config().Limits.Runs; len(p.watches) >= limit {
 			return model.Errorf(model.Overloaded, "the bridge is at its limit of %d tasks with push notifications", limit)
 		}
 		w = &watch{wake: make(chan struct{}, 1)}
@@ -173,7 +173,7 @@ func (p *pushes) notify(ctx context.Context, agent string, run *bridge.Run) {
 		}
 		h.told = run.ID
 		sending.Go(func() {
-			task := taskOf(run, p.server.Config.Agents[agent], nil, ignore)
+			task := taskOf(run, p.server.Config().Agents[agent], nil, ignore)
 			err := p.post(ctx, h, task)
 			for attempt := 1; err != nil && attempt < pushAttempts && sleep(ctx, time.Duration(attempt)*time.Second); attempt++ {
 				err = p.post(ctx, h, task)

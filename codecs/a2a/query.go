@@ -129,7 +129,7 @@ func (tasks) GetExtendedAgentCard(context.Context, *a2a.GetExtendedAgentCardRequ
 
 // pushed returns a task of the caller's whose push configs are asked for.
 func (t tasks) pushed(id a2a.TaskID) (*bridge.Run, error) {
-	if len(t.Config.PushHosts) == 0 {
+	if len(t.Config().PushHosts) == 0 {
 		return nil, forSDK(errNoPush)
 	}
 	run, err := t.turn(id)

@@ -187,7 +187,7 @@ func (f *follower) write(events []model.ChatEvent) error {
 
 // cannotAsk reports whether an ask must be put in words, and answered by the next prompt.
 func (f *follower) cannotAsk(ask model.Ask) bool {
-	inWords := f.client.server.Config.Agents[f.request.Agent].Approvals == config.InText
+	inWords := f.client.server.Config().Agents[f.request.Agent].Approvals == config.InText
 	switch ask.Kind {
 	case model.Input:
 		return inWords || !has(f.can.Elicitation.Form)

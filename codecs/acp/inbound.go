@@ -32,7 +32,7 @@ func mount(s *codec.Server) {
 			return // Accept has answered
 		}
 		c := &client{server: s, agent: agent, base: codec.NewRequest(r, protocol)}
-		c.serve(r.Context(), rpc.WebSocket(socket, int(s.Config.Limits.RequestSize), s.Config.KeepAlive.Std()))
+		c.serve(r.Context(), rpc.WebSocket(socket, int(s.Config().Limits.RequestSize), s.Config().KeepAlive.Std()))
 	})
 }
 
@@ -46,7 +46,7 @@ func stdio(ctx context.Context, s *codec.Server, in io.Reader, out io.Writer) er
 		return errors.New("an ACP client talks to one agent; pick it with --only NAME, from: " + strings.Join(names, ", "))
 	}
 	c := &client{server: s, agent: agents[0], base: bridge.Request{Agent: agents[0].Name, Protocol: protocol}}
-	c.serve(ctx, rpc.Lines(in, struct{ io.Writer }{out}, int(s.Config.Limits.RequestSize))) // out is not ours to close
+	c.serve(ctx, rpc.Lines(in, struct{ io.Writer }{out}, int(s.Config().Limits.RequestSize))) // out is not ours to close
 	return nil
 }
 
@@ -136,7 +136,7 @@ func (c *client) handle(m *rpc.Message) {
 	id, handle := bytes.Clone(m.ID), handlers[m.Method]
 	var result []byte
 	var failure *rpc.Error
-	switch limit := c.server.Config.Limits.JSONDepth; {
+	switch limit := c.server.Config().Limits.JSONDepth; {
 	case id == nil && m.Method != methodCancel:
 	case handle == nil:
 		failure = noMethod(m.Method)

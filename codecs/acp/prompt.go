@@ -99,10 +99,7 @@ func (r *run) start(ctx context.Context) error {
 	}
 	r.inbox = r.link.listen(s.id)
 	defer r.link.stopListening(s.id, r.inbox)
-	params := about(s.id).Array("prompt", append(blocks, own...))
-	if jsonx.IsObject(r.call.Properties) {
-		params = params.Raw("_meta", r.call.Properties)
-	}
+	params := about(s.id).Array("prompt", append(blocks, own...)).Raw("_meta", codec.Traced(ctx, r.call.Properties))
 	pending := r.link.conn.Start(methodPrompt, params.Close())
 	r.decoder.emit(model.Accepted{})
 	for _, report := range append(preface.Reports, losses...) {

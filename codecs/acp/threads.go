@@ -176,7 +176,7 @@ func (c *client) list(_ []byte, params *jsonx.Object) ([]byte, error) {
 		return nil, model.Errorf(model.Invalid, "the cursor is not one that session/list gave")
 	}
 	wanted := params.String("cwd")
-	home, _ := filepath.Abs(string(c.server.Config.Agents[c.agent.Name].Cwd)) // without one, there is no folder to name
+	home, _ := filepath.Abs(string(c.server.Config().Agents[c.agent.Name].Cwd)) // without one, there is no folder to name
 	var sessions [][]byte
 	more := true
 	for ; more && len(sessions) == 0; offset += pageSize {

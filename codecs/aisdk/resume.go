@@ -50,7 +50,7 @@ func (in inbound) worthResuming(key bridge.ThreadKey, run *bridge.Run) bool {
 	case end.Outcome == model.Paused && in.version != v4, end.Err != nil && end.Err.Kind == model.Interrupted:
 		return true
 	default:
-		return in.missed.has(key, run) || time.Since(run.Updated) < in.Config.ReplayTime.Std()
+		return in.missed.has(key, run) || time.Since(run.Updated) < in.Config().ReplayTime.Std()
 	}
 }
 

@@ -76,7 +76,7 @@ func (d *delegation) elicits(ask model.Ask) bool {
 
 // modelApproves reports whether "yes" as the task answers an approval. It never does for a host that can ask its user.
 func (d *delegation) modelApproves() bool {
-	return d.Config.Agents[d.args.Agent].ModelApprovals && !d.elicits(model.Ask{Kind: model.Approval})
+	return d.Config().Agents[d.args.Agent].ModelApprovals && !d.elicits(model.Ask{Kind: model.Approval})
 }
 
 // responses reads the answers that a stateless host has sent to the open asks of a run.

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"net/http"
 	"strings"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
@@ -68,7 +70,7 @@ func (in *inbound) delegate(ctx context.Context, call *sdk.CallToolRequest) (*sd
 func (d *delegation) run(ctx context.Context) (*sdk.CallToolResult, error) {
 	// What the bridge has been told to do is done, even for a host that leaves meanwhile.
 	steady := context.WithoutCancel(ctx)
-	patient, stop := context.WithTimeout(ctx, d.Config.MCPWait.Std())
+	patient, stop := context.WithTimeout(ctx, d.Config().MCPWait.Std())
 	defer stop()
 	run, err := d.begin(steady)
 	for err == nil {
@@ -143,8 +145,13 @@ func (d *delegation) begin(ctx context.Context) (run *bridge.Run, err error) {
 
 func (d *delegation) request() bridge.Request {
 	req := bridge.Request{Principal: d.host.principal, Agent: d.args.Agent, Protocol: kind}
-	if d.call.Extra != nil {
-		req.Header = d.call.Extra.Header
+	if req.Header = (http.Header{}); d.call.Extra != nil {
+		maps.Copy(req.Header, d.call.Extra.Header)
+	}
+	for _, name := range []string{"traceparent", "tracestate"} {
+		if value, ok := d.call.Params.Meta[name].(string); ok {
+			req.Header.Set(name, value)
+		}
 	}
 	if properties, ok := d.call.Params.Meta[metaProperties].(map[string]any); ok {
 		req.Properties = jsonx.Marshal(properties)

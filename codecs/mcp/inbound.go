@@ -75,7 +75,7 @@ func (in *inbound) setUp() {
 	// The daemon has checked Host and Origin, and ServeHTTP the body's size.
 	options := sdk.StreamableHTTPOptions{
 		DisableLocalhostProtection: true, MaxRequestBodyBytes: -1,
-		StreamKeepAlive: in.Config.KeepAlive.Std(), SessionTimeout: sessionLife,
+		StreamKeepAlive: in.Config().KeepAlive.Std(), SessionTimeout: sessionLife,
 	}
 	server := func(*http.Request) *sdk.Server { return in.server }
 	in.stateful = sdk.NewStreamableHTTPHandler(server, &options)
@@ -157,7 +157,7 @@ func (in *inbound) keep(h *host, session *sdk.ServerSession) {
 			}
 		}
 	}
-	if count >= in.Config.Limits.RequestsPerPrincipal && oldest != nil {
+	if count >= in.Config().Limits.RequestsPerPrincipal && oldest != nil {
 		oldest.leave()
 	}
 	h.life, h.leave = context.WithCancel(in.Life)

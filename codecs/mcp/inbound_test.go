@@ -272,8 +272,10 @@ func twoAgents(t *testing.T) *codec.Server {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = b.Shutdown(t.Context()) })
-	server := &codec.Server{Bridge: b, Mux: http.NewServeMux(), Config: config.Default(), Life: t.Context()}
-	server.Config.Agents = map[string]config.Agent{"open": {Description: "Says it\nagain."}}
+	server := &codec.Server{Bridge: b, Mux: http.NewServeMux(), Life: t.Context()}
+	cfg := config.Default()
+	cfg.Agents = map[string]config.Agent{"open": {Description: "Says it\nagain."}}
+	server.SetConfig(cfg)
 	return server
 }
 

@@ -26,7 +26,7 @@ func serveStdio(ctx context.Context, server *codec.Server, stdin io.Reader, stdo
 	h := in.newHost(ctx, "")
 	h.life, h.leave = context.WithCancel(ctx)
 	defer h.leave()
-	p := &pipe{lines: frame.NewLines(stdin, int(server.Config.Limits.RequestSize)), depth: server.Config.Limits.JSONDepth, out: stdout, replied: make(chan struct{}, 1)}
+	p := &pipe{lines: frame.NewLines(stdin, int(server.Config().Limits.RequestSize)), depth: server.Config().Limits.JSONDepth, out: stdout, replied: make(chan struct{}, 1)}
 	transport := &sdk.IOTransport{Reader: io.NopCloser(frame.Reader(p.next)), Writer: p, MaxLineLength: -1}
 	stopped := make(chan error, 1)
 	go func() { stopped <- in.server.Run(context.WithValue(h.life, hostKey{}, h), transport) }()

@@ -55,7 +55,7 @@ func (in *inbound) roster(ctx context.Context, agents []string) string {
 }
 
 func (in *inbound) describe(ctx context.Context, name string) string {
-	if own := in.Config.Agents[name].Description; own != "" {
+	if own := in.Config().Agents[name].Description; own != "" {
 		return own
 	}
 	in.mu.Lock()

@@ -28,12 +28,10 @@ type Gate struct {
 // New checks the server's settings, reads its token file, and adds the routes of
 // its metadata. An issuer that is down is no error, since it may start later.
 func New(server *codec.Server) (g *Gate, err error) {
-	cfg := &server.Config
+	cfg := server.Config()
 	g = &Gate{server: server}
-	for _, agent := range cfg.Agents {
-		if agent.Allow != nil && !cfg.Authenticates() {
-			return nil, fmt.Errorf("%s: allow needs --token-file or --issuer, since without them nobody signs in", agent.Where)
-		}
+	if err := CheckAccess(cfg); err != nil {
+		return nil, err
 	}
 	if cfg.PrincipalHeader != "" && len(cfg.Proxies) == 0 {
 		server.Log.Warn().Msg("--principal-header is believed from nobody; name the app's principal with --proxy")
@@ -54,6 +52,16 @@ func New(server *codec.Server) (g *Gate, err error) {
 	return g, nil
 }
 
+// CheckAccess returns an error if an agent's allow could keep nobody out.
+func CheckAccess(cfg *config.Config) error {
+	for _, agent := range cfg.Agents {
+		if agent.Allow != nil && !cfg.Authenticates() {
+			return fmt.Errorf("%s: allow needs --token-file or --issuer, since without them nobody signs in", agent.Where)
+		}
+	}
+	return nil
+}
+
 // A caller is whom a token stands for.
 type caller struct {
 	principal string
@@ -71,8 +79,7 @@ func (c caller) mayUse(agent config.Agent) bool {
 // Wrap refuses every request that has no good token, unless its route is open. So
 // a new route is covered without anyone's thinking of it.
 func (g *Gate) Wrap(next http.Handler) http.Handler {
-	cfg := &g.server.Config
-	if !cfg.Authenticates() {
+	if !g.server.Config().Authenticates() {
 		return next
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -83,14 +90,14 @@ func (g *Gate) Wrap(next http.Handler) http.Handler {
 		}
 		agent := agentIn(pattern, r)
 		who, err := g.identify(r)
-		if err == nil && !who.mayUse(cfg.Agents[agent]) {
+		if err == nil && !who.mayUse(g.server.Config().Agents[agent]) {
 			err = model.Errorf(model.Forbidden, "%q may not use the agent %q", who.principal, agent)
 		}
 		if err != nil {
 			g.refuse(w, r, agent, err)
 			return
 		}
-		ctx := codec.WithAccess(r.Context(), func(agent string) bool { return who.mayUse(cfg.Agents[agent]) })
+		ctx := codec.WithAccess(r.Context(), func(agent string) bool { return who.mayUse(g.server.Config().Agents[agent]) })
 		next.ServeHTTP(w, r.WithContext(codec.WithPrincipal(ctx, who.principal)))
 	})
 }
@@ -122,7 +129,7 @@ func (g *Gate) identify(r *http.Request) (caller, error) {
 		return caller{}, errNoToken
 	}
 	who, err := g.owner(r.Context(), token, r.URL.EscapedPath())
-	cfg := &g.server.Config
+	cfg := g.server.Config()
 	switch named := r.Header.Values(cfg.PrincipalHeader); {
 	case err != nil || named == nil:
 	case !slices.Contains(cfg.Proxies, who.principal):
@@ -156,15 +163,14 @@ func (g *Gate) owner(ctx context.Context, token, route string) (caller, error) {
 
 // refuse answers as RFC 6750 says, and points to the metadata of RFC 9728.
 func (g *Gate) refuse(w http.ResponseWriter, r *http.Request, agent string, err error) {
-	cfg := &g.server.Config
 	failure := model.AsError(err, model.Unauthenticated)
 	g.server.Log.Debug().Str("client", r.RemoteAddr).Str("reason", failure.Detail).Msg("request refused")
-	challenge := `Bearer realm="agentbridge"`
+	challenge, allow := `Bearer realm="agentbridge"`, g.server.Config().Agents[agent].Allow
 	switch {
 	case errors.Is(err, errNoToken):
 	case failure.Kind == model.Unauthenticated:
 		challenge += fmt.Sprintf(`, error="invalid_token", error_description=%q`, failure.Detail)
-	case failure.Kind == model.Forbidden && g.issuer != nil && len(cfg.Agents[agent].Allow.Scopes) > 0:
+	case failure.Kind == model.Forbidden && g.issuer != nil && allow != nil && len(allow.Scopes) > 0:
 		challenge += `, error="insufficient_scope"`
 	default:
 		codec.Refuse(w, failure)
@@ -182,7 +188,7 @@ func (g *Gate) refuse(w http.ResponseWriter, r *http.Request, agent string, err 
 
 // scopes returns those that open an agent, or all agents if none is named.
 func (g *Gate) scopes(agent string) []string {
-	cfg := &g.server.Config
+	cfg := g.server.Config()
 	if agent != "" {
 		return cfg.ScopesFor(agent)
 	}

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/rs/zerolog"
 
@@ -23,16 +24,22 @@ import (
 type Server struct {
 	Bridge *bridge.Bridge
 	// Mux takes the routes. Those of one agent begin with /agents/{agent}.
-	Mux    *http.ServeMux
-	Config config.Config
-	Log    zerolog.Logger
+	Mux *http.ServeMux
+	Log zerolog.Logger
 	// Life is done when the bridge has stopped.
 	Life context.Context
 	// IssuerMetadata returns where the issuer describes itself. It is nil without an issuer.
 	IssuerMetadata func() string
 
 	public []string
+	config atomic.Pointer[config.Config]
 }
+
+// Config returns the current settings, which must not be changed.
+func (s *Server) Config() *config.Config { return s.config.Load() }
+
+// SetConfig replaces the settings.
+func (s *Server) SetConfig(cfg config.Config) { s.config.Store(&cfg) }
 
 // Public adds a route that needs no sign-in. Every other route does.
 func (s *Server) Public(pattern string, handler http.HandlerFunc) {
@@ -50,14 +57,14 @@ func (s *Server) Agent(r *http.Request) (bridge.Agent, error) {
 
 // Settings returns those of the agent that a request's route names.
 func (s *Server) Settings(r *http.Request) config.Agent {
-	return s.Config.Agents[r.PathValue("agent")]
+	return s.Config().Agents[r.PathValue("agent")]
 }
 
 // Describe returns what an agent says of itself, with the config's word over its own.
 func (s *Server) Describe(ctx context.Context, agent bridge.Agent) (model.Description, error) {
 	description, err := agent.Describe(ctx)
 	description.Name = cmp.Or(description.Name, agent.Name)
-	description.Description = cmp.Or(s.Config.Agents[agent.Name].Description, description.Description)
+	description.Description = cmp.Or(s.Config().Agents[agent.Name].Description, description.Description)
 	return description, err
 }
 
@@ -92,7 +99,7 @@ func MayUse(ctx context.Context, agent string) bool {
 // MayList returns an error if callers may not list threads: on a network with no
 // sign-in, strangers are all one principal, and only unguessable ids keep them apart.
 func (s *Server) MayList() error {
-	if s.Config.NoAuth {
+	if s.Config().NoAuth {
 		return model.Errorf(model.Forbidden, "nothing can be listed under --no-auth, since all callers are one principal")
 	}
 	return nil
@@ -114,8 +121,8 @@ func Key(r *http.Request, threadID string) bridge.ThreadKey {
 // BaseURL is the bridge's address as this client knows it, with no slash at the end.
 // A proxy's headers are believed, since they change only the reply to whoever sent them.
 func (s *Server) BaseURL(r *http.Request) string {
-	if s.Config.PublicURL != "" {
-		return strings.TrimRight(string(s.Config.PublicURL), "/")
+	if s.Config().PublicURL != "" {
+		return strings.TrimRight(string(s.Config().PublicURL), "/")
 	}
 	forwarded := func(parameter, header string) string {
 		first, _, _ := strings.Cut(r.Header.Get("Forwarded"), ",")
@@ -136,7 +143,7 @@ func (s *Server) BaseURL(r *http.Request) string {
 
 // Body reads a request's JSON body within the limits of size and nesting.
 func (s *Server) Body(w http.ResponseWriter, r *http.Request) ([]byte, error) {
-	limits := s.Config.Limits
+	limits := s.Config().Limits
 	tooLarge := func() error {
 		return model.Errorf(model.TooLarge, "the request is larger than the limit of %d bytes (limits.request_size)", limits.RequestSize)
 	}

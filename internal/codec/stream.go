@@ -27,7 +27,7 @@ type Stream struct {
 // Stream answers a request with a run. If the agent has refused the run with 401,
 // 403 or 429, that is the reply's status. It returns when the run has ended or the client has left.
 func (s *Server) Stream(w http.ResponseWriter, r *http.Request, run *bridge.Run, stream Stream) {
-	keepAlive := s.Config.KeepAlive.Std()
+	keepAlive := s.Config().KeepAlive.Std()
 	if refusal := run.Refusal(r.Context(), keepAlive); refusal != nil {
 		Refuse(w, refusal)
 		return

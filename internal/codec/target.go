@@ -224,6 +224,12 @@ func (t *agentTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 		}
 		maps.Copy(req.Header, t.headers)
 	}
+	if fields := TraceContext(req.Context()); fields != nil {
+		req = req.Clone(req.Context())
+		for name, value := range fields {
+			req.Header.Set(name, value)
+		}
+	}
 	resp, err := account.RoundTrip(sharedTransport, req)
 	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "dial" && req.Context().Err() == nil {
 		return nil, &model.Error{Kind: model.Unreachable, Phase: model.PhaseConnect, Detail: "cannot connect: " + op.Error()}

@@ -46,10 +46,12 @@ func Serve(t testing.TB, c codec.Codec, agent bridge.Agent, configure ...func(*c
 	if err != nil {
 		t.Fatal(err)
 	}
-	server := &codec.Server{Bridge: b, Mux: http.NewServeMux(), Config: config.Default(), Life: t.Context()}
+	server := &codec.Server{Bridge: b, Mux: http.NewServeMux(), Life: t.Context()}
+	cfg := config.Default()
 	for _, change := range configure {
-		change(&server.Config)
+		change(&cfg)
 	}
+	server.SetConfig(cfg)
 	c.Mount(server)
 	listening := httptest.NewUnstartedServer(server.Mux)
 	listening.Listener, listening.Config.ConnContext = nowait.Listen(listening.Listener), nowait.ConnContext

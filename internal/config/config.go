@@ -130,6 +130,11 @@ type Agent struct {
 	MCPServers map[string]MCPServer `yaml:"mcp_servers"`
 }
 
+// Outlives reports whether an agent's runs go on when their client leaves.
+func (c *Config) Outlives(agent string) bool {
+	return cmp.Or(c.Agents[agent].OnDisconnect, c.OnDisconnect) == Continue
+}
+
 // Idle is IdleTimeout, or its default.
 func (a Agent) Idle() time.Duration { return cmp.Or(a.IdleTimeout.Std(), 10*time.Minute) }
 

@@ -1,7 +1,6 @@
 package daemon
 
 import (
-	"cmp"
 	"fmt"
 	"regexp"
 	"strings"
@@ -49,7 +48,7 @@ func dial(cfg config.Config, codecs []codec.Codec, log zerolog.Logger, accounts 
 		})
 		return bridge.Agent{
 			Agent: agent, Name: name, Protocol: kind,
-			Outlive:     cmp.Or(settings.OnDisconnect, cfg.OnDisconnect) == config.Continue,
+			Outlive:     cfg.Outlives(name),
 			ClientTools: clientTools(settings.ClientTools), Policy: policy(settings.Policy),
 			UI: map[config.A2UI]model.UIVersion{"1.0": model.UI10, "0.9": model.UI09, "markdown": model.NoUI}[settings.A2UI],
 		}, err

@@ -7,10 +7,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"net/http"
 	"slices"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/rs/zerolog"
 
@@ -19,6 +20,7 @@ import (
 	"agentbridge/internal/codec"
 	"agentbridge/internal/config"
 	"agentbridge/internal/login"
+	"agentbridge/internal/telemetry"
 	"agentbridge/model"
 )
 
@@ -29,9 +31,12 @@ type Daemon struct {
 	// Kept says where conversations are kept, for people.
 	Kept string
 
-	codecs   []codec.Codec
-	accounts *login.Accounts
-	stop     context.CancelFunc
+	codecs      []codec.Codec
+	accounts    *login.Accounts
+	guard       atomic.Pointer[guard]
+	retiring    sync.WaitGroup // agents that a reload has replaced
+	stop        context.CancelFunc
+	stopTracing func(context.Context) error
 }
 
 // New checks the config, opens the store and starts the bridge. own are agents
@@ -43,36 +48,30 @@ func New(cfg config.Config, codecs []codec.Codec, log zerolog.Logger, own map[st
 	if cfg.Store.IsPostgres() {
 		cfg.Secrets = append(slices.Clip(cfg.Secrets), "PGPASSWORD", "PGPASSFILE", "PGSSLPASSWORD", "PGSERVICEFILE")
 	}
-	var agents []bridge.Agent
-	accounts := login.NewAccounts(cfg, log)
-	for _, name := range slices.Sorted(maps.Keys(cfg.Agents)) {
-		agent, err := dial(cfg, codecs, log, accounts, name)
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", cfg.Agents[name].Where, err)
-		}
-		agents = append(agents, agent)
-	}
-	for name, agent := range own {
-		agents = append(agents, bridge.Agent{Agent: agent, Name: name, Outlive: cfg.OnDisconnect == config.Continue})
-	}
-	kept, where, err := OpenStore(cfg)
-	if err != nil {
-		return nil, fmt.Errorf("cannot open the conversation store: %w", err)
-	}
-	limits := cfg.Limits
-	b, err := bridge.New(bridge.Options{
-		Agents: agents, Store: kept, Log: log, Retention: cfg.Retention.Std(),
-		Limits: bridge.Limits{
-			Runs: limits.Runs, RunsPerPrincipal: limits.RunsPerPrincipal, Queue: limits.Queue, RunSize: int(limits.RunSize),
-			FirstByte: limits.FirstByte.Std(), Silence: limits.Silence.Std(), AskLife: limits.AskLife.Std(),
-		},
-	})
+	d := &Daemon{Server: &codec.Server{Mux: http.NewServeMux(), Log: log}, codecs: codecs, accounts: login.NewAccounts(cfg, log)}
+	d.SetConfig(cfg)
+	d.guard.Store(newGuard(cfg))
+	agents, _, err := d.dialAll(&cfg, nil, nil)
 	if err != nil {
 		return nil, err
 	}
+	for name, agent := range own {
+		agents = append(agents, bridge.Agent{Agent: agent, Name: name, Outlive: cfg.Outlives(name)})
+	}
+	options := bridge.Options{Agents: agents, Log: log, Retention: cfg.Retention.Std(), Limits: runLimits(cfg.Limits)}
+	metrics := telemetry.NewMetrics(&options.Hooks)
+	if d.stopTracing, err = telemetry.Trace(context.Background(), &options.Hooks); err != nil {
+		return nil, err
+	}
+	if options.Store, d.Kept, err = OpenStore(cfg); err != nil {
+		return nil, fmt.Errorf("cannot open the conversation store: %w", err)
+	}
+	if d.Bridge, err = bridge.New(options); err != nil {
+		return nil, err
+	}
 
-	life, stop := context.WithCancel(context.Background())
-	d := &Daemon{Server: &codec.Server{Bridge: b, Mux: http.NewServeMux(), Config: cfg, Log: log, Life: life}, Kept: where, codecs: codecs, accounts: accounts, stop: stop}
+	d.Life, d.stop = context.WithCancel(context.Background())
+	d.Mux.Handle("GET /metrics", metrics.Handler(d.Bridge))
 	for _, c := range codecs {
 		if c.Mount != nil {
 			c.Mount(d.Server)
@@ -81,9 +80,9 @@ func New(cfg config.Config, codecs []codec.Codec, log zerolog.Logger, own map[st
 	d.mountAdmin()
 	gate, err := auth.New(d.Server)
 	if err != nil {
-		return nil, errors.Join(err, d.Shutdown(life))
+		return nil, errors.Join(err, d.Shutdown(d.Life))
 	}
-	routes := newGuard(cfg).wrap(gate.Wrap(limitRequests(cfg.Limits, d.Mux)))
+	routes := d.guarded(gate.Wrap(limitRequests(cfg.Limits, d.Mux)))
 	d.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path == "/healthz" {
 			d.health(w, r)
@@ -92,6 +91,13 @@ func New(cfg config.Config, codecs []codec.Codec, log zerolog.Logger, own map[st
 		}
 	})
 	return d, nil
+}
+
+func runLimits(limits config.Limits) bridge.Limits {
+	return bridge.Limits{
+		Runs: limits.Runs, RunsPerPrincipal: limits.RunsPerPrincipal, Queue: limits.Queue, RunSize: int(limits.RunSize),
+		FirstByte: limits.FirstByte.Std(), Silence: limits.Silence.Std(), AskLife: limits.AskLife.Std(),
+	}
 }
 
 func (d *Daemon) health(w http.ResponseWriter, r *http.Request) {
@@ -115,16 +121,17 @@ func (d *Daemon) Routes(agent string) map[string]string {
 
 // Shutdown lets runs finish until ctx is done, and then stops the bridge and its agents.
 func (d *Daemon) Shutdown(ctx context.Context) error {
-	agents := d.Bridge.Agents()
-	errs := make([]error, len(agents)+1)
-	errs[0] = d.Bridge.Shutdown(ctx)
+	err := d.Bridge.Shutdown(ctx)
 	d.stop()
-	var closing sync.WaitGroup
-	for i, agent := range agents {
-		if closer, ok := agent.Agent.(io.Closer); ok {
-			closing.Go(func() { errs[i+1] = closer.Close() })
-		}
+	err = errors.Join(err, closeAgents(d.Bridge.Agents()))
+	d.retiring.Wait()
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), exportTime)
+	defer cancel()
+	if err := d.stopTracing(ctx); err != nil {
+		d.Log.Warn().Str("detail", err.Error()).Msg("the last spans were not sent")
 	}
-	closing.Wait()
-	return errors.Join(errs...)
+	return err
 }
+
+// exportTime is how long a collector may hold up a shutdown.
+const exportTime = 2 * time.Second

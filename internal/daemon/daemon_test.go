@@ -26,9 +26,10 @@ import (
 
 type server struct {
 	*testing.T
-	url  string
-	log  *bytes.Buffer // read it after stop
-	stop func()
+	url    string
+	log    *bytes.Buffer // read it after stop
+	stop   func()
+	daemon *daemon.Daemon
 }
 
 // start serves an agent named "own", and those that configure adds.
@@ -55,7 +56,7 @@ func start(t *testing.T, script codectest.Script, configure func(*config.Config)
 		listening.Close()
 	})
 	t.Cleanup(stop)
-	return server{t, listening.URL, log, stop}
+	return server{t, listening.URL, log, stop, d}
 }
 
 // open makes a request; headers are names and values in turn.

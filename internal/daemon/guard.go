@@ -21,8 +21,8 @@ type guard struct {
 	anyAddress bool
 }
 
-func newGuard(cfg config.Config) guard {
-	g := guard{hosts: map[string]bool{}, origins: map[string]bool{}, anyAddress: !config.IsLoopback(string(cfg.Listen))}
+func newGuard(cfg config.Config) *guard {
+	g := &guard{hosts: map[string]bool{}, origins: map[string]bool{}, anyAddress: !config.IsLoopback(string(cfg.Listen))}
 	for _, host := range cfg.AllowHosts {
 		g.hosts[config.Hostname(host)] = true
 	}
@@ -44,13 +44,14 @@ func plainOrigin(origin string) string {
 	return strings.TrimSuffix(origin, ":80")
 }
 
-func (g guard) allowsHost(address string) bool {
+func (g *guard) allowsHost(address string) bool {
 	host := config.Hostname(address)
 	return config.IsLoopback(host) || g.hosts[host] || g.hosts["*"] || g.anyAddress && net.ParseIP(host) != nil
 }
 
-func (g guard) wrap(next http.Handler) http.Handler {
+func (d *Daemon) guarded(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		g := d.guard.Load()
 		if !g.allowsHost(r.Host) {
 			codec.Refuse(w, model.Errorf(model.Forbidden, "the host %q is not allowed; start the bridge with --allow-host or --public-url to allow it", r.Host))
 			return

@@ -45,7 +45,7 @@ func signIn(t *testing.T, cfg config.Config, name string) {
 
 // Each kind of secret has the marker, or is a JWT, and the agent and the issuer quote what they refuse.
 func TestNoSecretIsLoggedShownOrStored(t *testing.T) {
-	issuer := authtest.NewIssuer(t)
+	issuer, traces := authtest.NewIssuer(t), collect(t)
 	var heard sync.Map
 	agent := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		said := fmt.Sprint(r.URL.RawQuery, " ", r.Header)
@@ -109,8 +109,9 @@ func TestNoSecretIsLoggedShownOrStored(t *testing.T) {
 		stored, _ := os.ReadFile(file)
 		places["the store"] += string(stored)
 	}
+	places["a trace"] = fmt.Sprint(traces())
 	for place, text := range places {
-		if !strings.Contains(text, "agentbridge login person") {
+		if !strings.Contains(text, "agentbridge login person") && !strings.Contains(text, "invoke_agent person") {
 			t.Errorf("%s has none of the errors", place)
 		}
 		for _, secret := range []string{marker, "eyJhbGci", "dXNlcjp"} { // a JWT, and Basic's "user:"

@@ -14,6 +14,7 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"agentbridge/internal/child"
+	"agentbridge/internal/codec"
 	"agentbridge/internal/jsonx"
 	"agentbridge/model"
 )
@@ -59,6 +60,9 @@ func (in *session) call(ctx context.Context, params sdk.CallToolParams, listener
 	token := rand.Text()
 	meta := sdk.Meta{"progressToken": token}
 	maps.Copy(meta, params.Meta)
+	for name, value := range codec.TraceContext(ctx) {
+		meta[name] = value
+	}
 	params.Meta = meta
 	in.locked(func() { in.listeners[token] = listener })
 	defer in.locked(func() { delete(in.listeners, token) })

@@ -22,7 +22,9 @@ CREATE TABLE agentbridge_threads (
 CREATE INDEX agentbridge_owned ON agentbridge_threads (owner) WHERE owner <> '';
 CREATE TABLE agentbridge_turns (
 	thread bigint REFERENCES agentbridge_threads ON DELETE CASCADE, seq bigint,
-	id text NOT NULL, status text NOT NULL, updated bigint NOT NULL, head bytea, PRIMARY KEY (thread, seq));
+	id text NOT NULL, status text NOT NULL, updated bigint NOT NULL, head bytea,
+	asks bigint NOT NULL, expires bigint NOT NULL, PRIMARY KEY (thread, seq));
+CREATE INDEX agentbridge_asking ON agentbridge_turns (expires) WHERE asks > 0;
 CREATE TABLE agentbridge_records (
 	thread bigint REFERENCES agentbridge_threads ON DELETE CASCADE, turn bigint, epoch bigint,
 	data bytea NOT NULL, PRIMARY KEY (thread, turn, epoch));

@@ -85,6 +85,13 @@ func (p *postgres) Turns(ctx context.Context, query Query) ([]Turn, int, error) 
 	return page, count[0], err
 }
 
+func (p *postgres) OpenAsks(ctx context.Context, now time.Time) (map[string]int, error) {
+	counts, err := fetch(ctx, p, func(c *count) []any { return []any{binary{&c.name}, &c.n} }, `
+		SELECT agent, sum(asks)::bigint FROM agentbridge_turns JOIN agentbridge_threads ON ref = thread
+		WHERE asks > 0 AND expires > $1 GROUP BY agent`, now.UnixMicro())
+	return byName(counts), err
+}
+
 func (p *postgres) Delete(ctx context.Context, ref, epoch int64) error {
 	p.awaitWrites()
 	return fenced(p.exec(ctx, "DELETE FROM agentbridge_threads WHERE ref = $1 AND epoch = $2", ref, epoch))

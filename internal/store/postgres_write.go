@@ -97,13 +97,15 @@ WITH change AS (
 ), won AS (
 	TABLE made UNION ALL TABLE changed
 ), turns AS (
-	INSERT INTO agentbridge_turns SELECT thread, seq, id, status, updated, head
-	FROM unnest($11::bigint[], $12::bigint[], $13::bigint[], $14::text[], $15::text[], $16::bytea[]) AS u (thread, seq, updated, id, status, head)
+	INSERT INTO agentbridge_turns SELECT thread, seq, id, status, updated, head, asks, expires
+	FROM unnest($11::bigint[], $12::bigint[], $13::bigint[], $14::bigint[], $15::bigint[], $16::text[], $17::text[], $18::bytea[])
+		AS u (thread, seq, updated, asks, expires, id, status, head)
 	WHERE thread IN (TABLE won)
-	ON CONFLICT (thread, seq) DO UPDATE SET id = excluded.id, status = excluded.status, updated = excluded.updated, head = excluded.head
+	ON CONFLICT (thread, seq) DO UPDATE SET (id, status, updated, head, asks, expires) =
+		(excluded.id, excluded.status, excluded.updated, excluded.head, excluded.asks, excluded.expires)
 ), records AS (
 	INSERT INTO agentbridge_records SELECT *
-	FROM unnest($17::bigint[], $18::bigint[], $19::bigint[], $20::bytea[]) AS r (thread, turn, epoch, data)
+	FROM unnest($19::bigint[], $20::bigint[], $21::bigint[], $22::bytea[]) AS r (thread, turn, epoch, data)
 	WHERE thread IN (TABLE won)
 )
 TABLE won`
@@ -111,11 +113,11 @@ TABLE won`
 // commit gives writes one statement. If the server refuses that, as in a deadlock
 // with another replica, each is tried alone.
 func (p *postgres) commit(writes []pendingWrite) {
-	threads, turns, records := newArrays(4, 2, 4), newArrays(3, 2, 1), newArrays(3, 0, 1)
+	threads, turns, records := newArrays(4, 2, 4), newArrays(5, 2, 1), newArrays(3, 0, 1)
 	for _, w := range writes {
 		threads.add([]int64{w.Ref, w.Epoch, w.epoch, w.Updated.UnixMicro()}, []string{w.lease, w.Owner}, []byte(w.Principal), []byte(w.Agent), []byte(w.ID), w.Head)
 		for _, t := range w.Turns {
-			turns.add([]int64{w.Ref, int64(t.Seq), t.Updated.UnixMicro()}, []string{t.ID, t.Status}, t.Head)
+			turns.add([]int64{w.Ref, int64(t.Seq), t.Updated.UnixMicro(), int64(t.Asks), t.Expires.UnixMicro()}, []string{t.ID, t.Status}, t.Head)
 		}
 		for _, r := range w.Records {
 			records.add([]int64{w.Ref, int64(r.Turn), r.Epoch}, nil, r.Data)

@@ -14,9 +14,11 @@ func threadFields(t *Thread) []any {
 	return []any{&t.Principal, &t.Agent, &t.ID, &t.Ref, &t.Epoch, &t.Owner, micros{&t.Updated}, &t.Head}
 }
 
-const turnColumns = "u.seq, u.id, u.status, u.updated, u.head"
+const turnColumns = "u.seq, u.id, u.status, u.updated, u.head, u.asks, u.expires"
 
-func turnFields(t *Turn) []any { return []any{&t.Seq, &t.ID, &t.Status, micros{&t.Updated}, &t.Head} }
+func turnFields(t *Turn) []any {
+	return []any{&t.Seq, &t.ID, &t.Status, micros{&t.Updated}, &t.Head, &t.Asks, micros{&t.Expires}}
+}
 
 func keyFields(k *Key) []any { return []any{&k.Principal, &k.Agent, &k.ID} }
 
@@ -50,6 +52,19 @@ func byOwner(threads []Thread) map[string][]Key {
 		owned[thread.Owner] = append(owned[thread.Owner], thread.Key)
 	}
 	return owned
+}
+
+type count struct {
+	name string
+	n    int
+}
+
+func byName(counts []count) map[string]int {
+	named := map[string]int{}
+	for _, c := range counts {
+		named[c.name] = c.n
+	}
+	return named
 }
 
 // expiryBatch keeps transactions small, so that runs are not held up.

@@ -25,7 +25,9 @@ CREATE TABLE threads (
 CREATE INDEX owned ON threads (owner) WHERE owner <> '';
 CREATE TABLE turns (
 	thread INTEGER NOT NULL, seq INTEGER NOT NULL, id TEXT NOT NULL, status TEXT NOT NULL,
-	updated INTEGER NOT NULL, head BLOB, PRIMARY KEY (thread, seq)) WITHOUT ROWID;
+	updated INTEGER NOT NULL, head BLOB, asks INTEGER NOT NULL, expires INTEGER NOT NULL,
+	PRIMARY KEY (thread, seq)) WITHOUT ROWID;
+CREATE INDEX asking ON turns (expires) WHERE asks > 0;
 CREATE TABLE records (
 	thread INTEGER NOT NULL, turn INTEGER NOT NULL, epoch INTEGER NOT NULL, data BLOB NOT NULL,
 	UNIQUE (thread, turn, epoch));

@@ -95,6 +95,16 @@ func (s *sqlite) Turns(_ context.Context, query Query) (page []Turn, total int, 
 	return page, total, err
 }
 
+func (s *sqlite) OpenAsks(_ context.Context, now time.Time) (map[string]int, error) {
+	var counts []count
+	err := s.do(false, func() (err error) {
+		counts, err = collect(s, func(c *count) []any { return []any{&c.name, &c.n} },
+			"SELECT agent, sum(asks) FROM turns CROSS JOIN threads ON ref = thread WHERE asks > 0 AND expires > ? GROUP BY agent", now.UnixMicro())
+		return err
+	})
+	return byName(counts), err
+}
+
 func (s *sqlite) Write(change Change, done func(error)) {
 	s.submit(job{writes: true, run: func() error { return s.write(change) }, done: done})
 }
@@ -111,7 +121,8 @@ func (s *sqlite) write(c Change) (err error) {
 		return err
 	}
 	for _, t := range c.Turns {
-		if _, err := s.exec("REPLACE INTO turns VALUES (?, ?, ?, ?, ?, ?)", c.Ref, t.Seq, t.ID, t.Status, t.Updated.UnixMicro(), t.Head); err != nil {
+		if _, err := s.exec("REPLACE INTO turns VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+			c.Ref, t.Seq, t.ID, t.Status, t.Updated.UnixMicro(), t.Head, t.Asks, t.Expires.UnixMicro()); err != nil {
 			return err
 		}
 	}

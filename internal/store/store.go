@@ -32,6 +32,8 @@ type Store interface {
 	Threads(ctx context.Context, query Query) ([]Thread, error)
 	// Turns lists turns, the most recently changed first, and counts all that match.
 	Turns(ctx context.Context, query Query) (page []Turn, total int, err error)
+	// OpenAsks adds up, by agent, the Asks of turns that expire after a time.
+	OpenAsks(ctx context.Context, now time.Time) (map[string]int, error)
 
 	// Write applies a change whole or not at all, then calls done, which must not
 	// block. The change is made only if the thread still has the change's Epoch;
@@ -86,6 +88,9 @@ type Turn struct {
 	ID, Status string
 	Updated    time.Time
 	Head       []byte
+	// Asks are open until Expires.
+	Asks    int
+	Expires time.Time
 }
 
 // Record is a stretch of a turn's log.

@@ -97,7 +97,7 @@ func TestWritesAreReadBack(t *testing.T) {
 		same(t, must(s.Thread(ctx, change.Key)), store.Thread{Key: change.Key})
 		s.Write(change, func(error) {}) // the next write is made without waiting for this one
 		change.Epoch = 1
-		change.Turns = []store.Turn{{ID: "x", Status: "finished", Updated: then, Head: []byte("1")}, {Seq: 1, ID: "y", Status: "queued", Updated: then, Head: []byte("2")}}
+		change.Turns = []store.Turn{{ID: "x", Status: "finished", Updated: then, Head: []byte("1")}, {Seq: 1, ID: "y", Status: "queued", Updated: then, Head: []byte("2"), Asks: 2, Expires: then}}
 		change.Records = []store.Record{{Turn: 1, Data: []byte("other")}, {Data: []byte("second")}}
 		check(t, write(s, change))
 		change.Epoch = 2
@@ -106,6 +106,8 @@ func TestWritesAreReadBack(t *testing.T) {
 		same(t, must(s.KeyOf(ctx, 2)), store.Key{})
 		same(t, must(s.Records(ctx, 1, 0, 1, 0)), []store.Record{{0, 1, []byte("first\x00\xff")}, {0, 2, []byte("second")}, {1, 2, []byte("other")}})
 		same(t, must(s.Records(ctx, 1, 0, 0, 1)), []store.Record{{0, 2, []byte("second")}})
+		same(t, must(s.OpenAsks(ctx, then.Add(-1))), map[string]int{"a": 2})
+		same(t, must(s.OpenAsks(ctx, then)), map[string]int{})
 		check(t, s.Check(ctx))
 	})
 }

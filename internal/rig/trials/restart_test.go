@@ -6,6 +6,8 @@ import (
 	"io"
 	"math/rand/v2"
 	"net/http"
+	"os"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -87,5 +89,23 @@ func TestAFullDisk(t *testing.T) {
 	expect(t, url, agui.message("running", "hi"), http.StatusOK, "Heard.")
 	if actions := a.count("actions", "asked", 0); actions != 1 {
 		t.Errorf("the agent acted %d times", actions)
+	}
+}
+
+func TestSIGHUPReloads(t *testing.T) {
+	a := newAgent(t)
+	d := rig.Start(t, a.config())
+	running := hold(t, d.URL+agui.route, agui.message("t", "wait")) //nolint:bodyclose // hold does
+	for _, step := range [][2]string{{"agnets: {}", `did you mean \"agents\"`}, {"agents: {b: 'demo:'}", "the config was reloaded"}} {
+		if err := os.WriteFile(filepath.Join(d.Dir, "config.yaml"), []byte(step[0]), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		d.Signal(syscall.SIGHUP)
+		rig.Eventually(t, "the log has "+step[1], func() bool { return strings.Contains(d.Log(), step[1]) })
+	}
+	expect(t, d.URL+"/agents/b/agui", agui.message("t", "hi"), http.StatusOK, "demo")
+	close(a.release)
+	if reply, _ := io.ReadAll(running.Body); !strings.Contains(string(reply), agui.finished) {
+		t.Errorf("got %s", reply)
 	}
 }

@@ -1,0 +1,78 @@
+package bridge
+
+import (
+	"context"
+	"iter"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"agentbridge/model"
+)
+
+// Hooks tell an observer what the bridge does. Any may be nil. They are called
+// from many goroutines, and must not block or call the bridge.
+type Hooks struct {
+	// Call stands around each stay with an agent, which it begins by calling run.
+	Call func(ctx context.Context, agent Agent, call model.Call, run func(context.Context) iter.Seq2[model.ChatEvent, error]) iter.Seq2[model.ChatEvent, error]
+	// FirstEvent says how long an agent took to begin its reply.
+	FirstEvent func(agent string, after time.Duration)
+	// Ended follows the storing of a run's ending. protocol is the client's.
+	Ended func(agent, protocol string, outcome model.Outcome)
+	// Reported gets each repair and loss.
+	Reported func(agent string, report model.Report)
+}
+
+// Load is what is open in a bridge.
+type Load struct {
+	// Runs are running or queued, and Streams are their followers, in this process.
+	Runs, Streams int
+	// Asks counts by agent, in the whole store.
+	Asks map[string]int
+}
+
+// Load returns all but Asks even if the store fails.
+func (b *Bridge) Load(ctx context.Context) (load Load, err error) {
+	b.mu.Lock()
+	load.Runs, load.Streams = b.runs, int(b.streams.Load())
+	b.mu.Unlock()
+	if load.Asks, err = b.store.OpenAsks(ctx, time.Now()); err != nil {
+		return load, storeFailed(err)
+	}
+	return load, nil
+}
+
+// Reports counts an agent's repairs and losses since the bridge started.
+func (b *Bridge) Reports(agent string) map[model.ReportCode]int64 {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return maps.Clone(b.reports[agent])
+}
+
+// reporter counts every report of one run, and logs the first of each code.
+type reporter struct {
+	bridge     *Bridge
+	agent, run string
+	logged     []model.ReportCode // guarded by bridge.mu
+}
+
+func (r *reporter) report(report model.Report) {
+	b := r.bridge
+	b.mu.Lock()
+	if b.reports[r.agent] == nil {
+		b.reports[r.agent] = map[model.ReportCode]int64{}
+	}
+	b.reports[r.agent][report.Code]++
+	level := zerolog.DebugLevel
+	if !slices.Contains(r.logged, report.Code) {
+		level, r.logged = zerolog.WarnLevel, append(r.logged, report.Code)
+	}
+	b.mu.Unlock()
+	if b.hooks.Reported != nil {
+		b.hooks.Reported(r.agent, report)
+	}
+	b.log.WithLevel(level).Str("agent", r.agent).Str("run", r.run).
+		Str("code", string(report.Code)).Str("detail", report.Detail).Msg(string(report.Kind))
+}
