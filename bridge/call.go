@@ -118,7 +118,7 @@ func (c *call) await() {
 func (c *call) input(start model.RunStart) model.Call {
 	t, req := c.thread, c.request
 	in := model.Call{
-		Request: req.Request, Answers: c.answers, Checkpoint: t.head.Checkpoint,
+		Request: req.Request, Principal: t.key.Principal, Answers: c.answers, Checkpoint: t.head.Checkpoint,
 		History: c.history(), Wait: c.mailbox.wait, Batch: c.setBatch,
 	}
 	in.ThreadID, in.RunID, in.State = t.agentThreadID(), cmp.Or(start.RunID, c.turn.lastRun().ID), start.State

@@ -69,6 +69,8 @@ type Tool struct {
 // A Call asks an agent for one run.
 type Call struct {
 	Request
+	// Principal is whose thread it is. It is empty where nobody signs in.
+	Principal string
 	// System joins the system messages of the request.
 	System string
 	// New holds the user's messages that the agent has not seen.

@@ -28,6 +28,8 @@ type Codec struct {
 	Mount func(*Server)
 	// Route is where a client finds an agent, below /agents/NAME.
 	Route string
+	// Shared says that Route is a whole path, for a protocol whose requests name the agent.
+	Shared bool
 	// Stdio serves one client on a pair of streams, and writes nothing but protocol
 	// to out. It returns nil when in ends, and returns at once when ctx is done.
 	Stdio func(ctx context.Context, s *Server, in io.Reader, out io.Writer) error

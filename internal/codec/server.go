@@ -41,6 +41,12 @@ func (s *Server) Config() *config.Config { return s.config.Load() }
 // SetConfig replaces the settings.
 func (s *Server) SetConfig(cfg config.Config) { s.config.Store(&cfg) }
 
+// A Delegator is an agent that calls other agents of its bridge.
+type Delegator interface {
+	// Join is called once, at start. Its error stops the bridge.
+	Join(*Server) error
+}
+
 // Public adds a route that needs no sign-in. Every other route does.
 func (s *Server) Public(pattern string, handler http.HandlerFunc) {
 	s.public = append(s.public, pattern)

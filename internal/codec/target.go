@@ -57,6 +57,8 @@ type Endpoint struct {
 	// It follows no redirect to another origin. It turns a failure to connect, and a
 	// 401, 403 or 429, into a *model.Error.
 	Client *http.Client
+	// Plain is Client's transport, but returns every reply, for an SDK that retries by status and headers.
+	Plain http.RoundTripper
 }
 
 // Endpoint returns the way to reach an http or https address.
@@ -72,7 +74,9 @@ func (t Target) Endpoint(address string) (Endpoint, error) {
 	transport := &agentTransport{
 		origin: discovery.Origin(u), headers: headers, forward: t.Settings.ForwardHeaders, account: t.Logins.Add(t.Name, u, t.Settings),
 	}
-	return Endpoint{URL: u, Client: &http.Client{Transport: transport, CheckRedirect: discovery.WithinOrigin}}, nil
+	plain := *transport
+	plain.everyReply = true
+	return Endpoint{URL: u, Plain: &plain, Client: &http.Client{Transport: transport, CheckRedirect: discovery.WithinOrigin}}, nil
 }
 
 // Post sends a call's JSON body, and returns the reply if it is a success of one
@@ -204,10 +208,11 @@ var sharedTransport = func() *http.Transport {
 }()
 
 type agentTransport struct {
-	origin  string
-	account *login.Account
-	headers http.Header
-	forward []string
+	origin     string
+	account    *login.Account
+	headers    http.Header
+	forward    []string
+	everyReply bool
 }
 
 func (t *agentTransport) RoundTrip(req *http.Request) (*http.Response, error) {
@@ -237,7 +242,7 @@ func (t *agentTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}
-	if _, kept := keptStatuses[resp.StatusCode]; kept {
+	if _, kept := keptStatuses[resp.StatusCode]; kept && !t.everyReply {
 		refusal := Refusal(resp)
 		refusal.Detail += account.Advice(req, resp)
 		return nil, refusal

@@ -128,6 +128,23 @@ type Agent struct {
 	AuthMethod string `yaml:"auth_method"`
 	// MCPServers are given to each of the agent's sessions, by name.
 	MCPServers map[string]MCPServer `yaml:"mcp_servers"`
+
+	// Instructions begin the system prompt of a model-backed agent. The settings below are for those too.
+	Instructions string `yaml:"instructions"`
+	// Skills are folders that hold a SKILL.md, or that hold such folders.
+	Skills []Path `yaml:"skills"`
+	// Subagents names the agents of the bridge that it may delegate to.
+	Subagents []string `yaml:"subagents"`
+	// Knowledge are folders of text and Markdown that it may search.
+	Knowledge []Path `yaml:"knowledge"`
+	// MaxSteps bounds the calls of the model in one turn. Default 25.
+	MaxSteps int `yaml:"max_steps"`
+	// MaxTokens bounds the output of one call. Default: the provider's, and 8192 for Anthropic.
+	MaxTokens int `yaml:"max_tokens"`
+	// Options are added to each request, in the provider's own terms.
+	Options Schema `yaml:"options"`
+	// KeyVariable names the environment variable with the API key. Default: the provider's usual one.
+	KeyVariable string `yaml:"key_variable"`
 }
 
 // Outlives reports whether an agent's runs go on when their client leaves.
@@ -146,6 +163,8 @@ type MCPServer struct {
 	// URL is the address of an HTTP server, and Headers are sent to it.
 	URL     URL               `yaml:"url"`
 	Headers map[string]string `yaml:"headers"`
+	// OAuth says how a model-backed agent signs in to it. Default: as it says, once `agentbridge login AGENT/SERVER` is run.
+	OAuth *OAuth `yaml:"oauth"`
 }
 
 // Tool declares a tool that the client runs.

@@ -110,7 +110,7 @@ func TestEveryRouteNeedsAGoodToken(t *testing.T) {
 		s.expect(204, "", "OPTIONS", path, "", "Origin", "https://app.example", "Access-Control-Request-Method", method)
 	}
 	for _, c := range agentbridge.Codecs() {
-		if c.Mount != nil && !strings.Contains(strings.Join(closedRoutes, "\n")+"\n", "/own/"+c.Kind+"\n") {
+		if c.Mount != nil && !c.Shared && !strings.Contains(strings.Join(closedRoutes, "\n")+"\n", "/own/"+c.Kind+"\n") {
 			t.Errorf("the table has no route of %s", c.Kind)
 		}
 	}

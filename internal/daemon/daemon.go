@@ -77,6 +77,14 @@ func New(cfg config.Config, codecs []codec.Codec, log zerolog.Logger, own map[st
 			c.Mount(d.Server)
 		}
 	}
+	for _, agent := range agents {
+		if delegator, ok := agent.Agent.(codec.Delegator); ok {
+			if err := delegator.Join(d.Server); err != nil {
+				stop()
+				return nil, errors.Join(fmt.Errorf("%s: %w", cfg.Agents[agent.Name].Where, err), d.Shutdown(life))
+			}
+		}
+	}
 	d.mountAdmin()
 	gate, err := auth.New(d.Server)
 	if err != nil {
@@ -112,7 +120,9 @@ func (d *Daemon) health(w http.ResponseWriter, r *http.Request) {
 func (d *Daemon) Routes(agent string) map[string]string {
 	routes := map[string]string{}
 	for _, c := range d.codecs {
-		if c.Mount != nil {
+		if c.Shared {
+			routes[c.Kind] = c.Route
+		} else if c.Mount != nil {
 			routes[c.Kind] = "/agents/" + agent + c.Route
 		}
 	}
