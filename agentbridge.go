@@ -14,7 +14,12 @@ import (
 	"agentbridge/codecs/agui"
 	"agentbridge/codecs/aisdk"
 	"agentbridge/codecs/mcp"
+	chat "agentbridge/codecs/openai"
 	"agentbridge/internal/agents/demo"
+	"agentbridge/internal/agents/llm/anthropic"
+	"agentbridge/internal/agents/llm/gemini"
+	"agentbridge/internal/agents/llm/ollama"
+	"agentbridge/internal/agents/llm/openai"
 	"agentbridge/internal/codec"
 	"agentbridge/internal/config"
 	"agentbridge/internal/daemon"
@@ -30,6 +35,11 @@ func Codecs() []codec.Codec {
 		aisdk.Codec,
 		demo.Codec,
 		mcp.Codec,
+		anthropic.Provider.Codec(codec.Codec{}),
+		gemini.Provider.Codec(codec.Codec{}),
+		ollama.Provider.Codec(codec.Codec{}),
+		openai.Chat.Codec(chat.Codec),
+		openai.Responses.Codec(codec.Codec{}),
 	}
 }
 

@@ -116,13 +116,15 @@ func lostSorts(loss model.Report) []string {
 		return []string{"replacements"}
 	}
 	for named, sorts := range map[string][]string{
-		"shared state":                     {"state"},
-		"a sub-agent":                      {"sub-agents"},
-		"a client-side tool":               {"outcome", "asks", "results"},
-		"files and data before a question": {"files", "sources", "data"},
-		"the form of an ask":               {"asks", "text", "outcome"},
-		"the outcome of a cancelled run":   {"outcome"},
-		"input of tool call":               {"calls", "asks"},
+		"shared state":                        {"state"},
+		"a sub-agent":                         {"sub-agents"},
+		"a client-side tool":                  {"outcome", "asks", "results"},
+		"files and data before a question":    {"files", "sources", "data"},
+		"the form of an ask":                  {"asks", "text", "outcome"},
+		"the outcome of a cancelled run":      {"outcome"},
+		"a call that the agent ran":           {"calls", "results", "progress", "text"},
+		"files, sources, data and activities": {"files", "sources", "data", "activities"},
+		"input of tool call":                  {"calls", "asks"},
 	} {
 		if strings.Contains(loss.Detail, named) {
 			return sorts

@@ -22,6 +22,8 @@ type Stream struct {
 	Replay bool
 	// Primed, if set, is called between the priming and the first event that is sent.
 	Primed func()
+	// Refuse writes a refusal, for a protocol that has a form for it. Default: [Refuse].
+	Refuse func(http.ResponseWriter, error)
 }
 
 // Stream answers a request with a run. If the agent has refused the run with 401,
@@ -29,7 +31,10 @@ type Stream struct {
 func (s *Server) Stream(w http.ResponseWriter, r *http.Request, run *bridge.Run, stream Stream) {
 	keepAlive := s.Config().KeepAlive.Std()
 	if refusal := run.Refusal(r.Context(), keepAlive); refusal != nil {
-		Refuse(w, refusal)
+		if stream.Refuse == nil {
+			stream.Refuse = Refuse
+		}
+		stream.Refuse(w, refusal)
 		return
 	}
 	header := w.Header()

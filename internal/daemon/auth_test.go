@@ -61,7 +61,7 @@ var closedRoutes = []string{
 	"POST /agents/own/aisdk/v4", "GET /agents/own/aisdk/v4?chatId=t", "DELETE /agents/own/aisdk/v4?chatId=t",
 	"POST /agents/own/a2a", "GET /agents/own/acp",
 	"POST /agents/own/mcp", "GET /agents/own/mcp", "DELETE /agents/own/mcp", "POST /mcp", "GET /mcp", "DELETE /mcp",
-	"POST /v1/chat/completions", "GET /v1/models", "GET /metrics",
+	"POST /v1/chat/completions", "GET /v1/models", "GET /v1/models/own", "GET /metrics",
 	"GET /admin/agents", "GET /admin/threads", "GET /admin/agents/own/threads", "GET /admin/agents/own/threads/t",
 	"DELETE /admin/agents/own/threads/t", "DELETE /admin/agents/own/threads/t/queue/u",
 	"POST /", "POST /console/x", "GET /console%2Fx", "GET /later", "POST /agents/other/agui", "OPTIONS /agents/own/agui",

@@ -1,0 +1,79 @@
+// Package openai calls models through OpenAI's two APIs, on the official SDK.
+package openai
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+
+	sdk "github.com/openai/openai-go/v3"
+	"github.com/openai/openai-go/v3/option"
+	"github.com/openai/openai-go/v3/packages/param"
+	"github.com/openai/openai-go/v3/packages/ssestream"
+
+	chat "agentbridge/codecs/openai"
+	"agentbridge/internal/agents/llm"
+	"agentbridge/internal/jsonx"
+	"agentbridge/model"
+)
+
+const hosted = "https://api.openai.com/v1"
+
+// Chat is Chat Completions, at OpenAI or at any compatible server.
+var Chat = llm.Provider{
+	Kind: "openai", URL: hosted, URLVariable: "OPENAI_BASE_URL", KeyVariables: []string{"OPENAI_API_KEY"},
+	Takes: func(file model.File) bool {
+		return llm.IsImage(file) || file.Base64 != "" && (llm.IsPDF(file) || chat.AudioFormats[file.MediaType] != "")
+	},
+	Stream: streamChat,
+}
+
+func options(req llm.Request) []option.RequestOption {
+	// The user has written the address, so plain HTTP is their choice.
+	return []option.RequestOption{option.WithBaseURL(req.URL), option.WithHTTPClient(req.Client), option.WithAPIKey(req.Key), option.WithUnsafeAllowHTTP()}
+}
+
+func explain(err error) error {
+	if said, ok := errors.AsType[*ssestream.StreamError](err); ok {
+		return llm.Failed(string(said.Event.Data))
+	}
+	return err
+}
+
+func streamChat(ctx context.Context, req llm.Request, emit func(model.ChatEvent)) (model.Usage, error) {
+	body := llm.Object{"model": req.Model, "messages": chat.WriteMessages(req.System, req.Messages, llm.Output), "stream_options": llm.Object{"include_usage": true}}
+	var tools []llm.Object
+	for _, tool := range req.Tools {
+		tools = append(tools, llm.Object{"type": "function", "function": llm.Object{"name": tool.Name, "description": tool.Description, "parameters": tool.Parameters}})
+		body["tools"] = tools
+	}
+	if req.MaxTokens > 0 {
+		body["max_completion_tokens"] = req.MaxTokens
+	}
+	maps.Copy(body, req.Options)
+
+	service := sdk.NewChatCompletionService(options(req)...)
+	stream := service.NewStreaming(ctx, param.Override[sdk.ChatCompletionNewParams](model.JSON(jsonx.Marshal(body))))
+	defer func() { _ = stream.Close() }()
+	var decoder chat.Decoder
+	for stream.Next() {
+		if err := decoder.Decode([]byte(stream.Current().RawJSON()), emit); err != nil {
+			return model.Usage{}, err
+		}
+	}
+	var (
+		usage model.Usage
+		short error
+	)
+	decoder.Finish(func(event model.ChatEvent) {
+		end, _ := event.(model.End)
+		if len(end.Usage) > 0 {
+			usage = end.Usage[0]
+		}
+		if end.Err != nil {
+			short = end.Err
+		}
+	})
+	return usage, cmp.Or(explain(stream.Err()), short)
+}

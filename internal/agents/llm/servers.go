@@ -1,0 +1,74 @@
+package llm
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"maps"
+	"slices"
+
+	"agentbridge/codecs/mcp"
+	"agentbridge/internal/codec"
+	"agentbridge/internal/config"
+	"agentbridge/internal/jsonx"
+	"agentbridge/internal/mcpclient"
+	"agentbridge/model"
+)
+
+// A server is an MCP server whose tools the model may ask to run.
+type server struct {
+	*mcpclient.Server
+	name string
+}
+
+// newServers gives each server its own settings, so that none sees the provider's headers.
+func newServers(agent codec.Target) (servers []capability, err error) {
+	for _, name := range slices.Sorted(maps.Keys(agent.Settings.MCPServers)) {
+		settings, target := agent.Settings.MCPServers[name], agent
+		address := settings.Command + string(settings.URL) // it has one of them
+		target.Name, target.Log = agent.Name+"/"+name, agent.Log.With().Str("server", name).Logger()
+		target.Settings = config.Agent{
+			Target: "mcp:" + address, Headers: settings.Headers, Env: settings.Env, OAuth: settings.OAuth,
+			Cwd: agent.Settings.Cwd, IdleTimeout: agent.Settings.IdleTimeout,
+		}
+		client, err := mcpclient.New(target, address)
+		if err != nil {
+			return servers, fmt.Errorf("mcp_servers.%s: %w", name, err)
+		}
+		servers = append(servers, server{client, name})
+	}
+	return servers, nil
+}
+
+// offer guards every tool, whatever its annotations say. The agent's policy may then allow it.
+func (s server) offer(ctx context.Context, call model.Call) (_ string, tools []tool, err error) {
+	listed, err := s.Tools(ctx, call)
+	if err != nil {
+		failure := model.AsError(err, model.Unreachable)
+		failure.Detail, failure.Phase = fmt.Sprintf("its MCP server %q: %s", s.name, failure.Detail), model.PhaseConnect
+		return "", nil, failure
+	}
+	for _, theirs := range listed {
+		tools = append(tools, tool{
+			Tool:    model.Tool{Name: toolName(s.name, theirs.Name), Description: theirs.Description, Parameters: jsonx.Marshal(theirs.InputSchema)},
+			guarded: true,
+			run: func(ctx context.Context, r *run, use model.ToolCallContext) (model.ToolResult, error) {
+				return mcp.Use(ctx, s.Server, r.call, theirs, use, r.emit)
+			},
+		})
+	}
+	return "", tools, nil
+}
+
+// longestName is the most that every provider takes.
+const longestName = 64
+
+// toolName always has the server's name, so that no server can claim a tool that the policy allows for another.
+func toolName(server, tool string) string {
+	name := SafeName(server + "_" + tool)
+	if len(name) > longestName {
+		digest := sha256.Sum256([]byte(name))
+		name = fmt.Sprintf("%s_%x", name[:longestName-9], digest[:4])
+	}
+	return name
+}

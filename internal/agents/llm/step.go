@@ -1,0 +1,134 @@
+package llm
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"slices"
+	"strings"
+
+	"agentbridge/internal/jsonx"
+	"agentbridge/model"
+)
+
+// A step passes on one reply of the model as it streams, and builds its message.
+type step struct {
+	*run
+	begun bool
+	parts []model.Part
+	text  *model.Text // that is open
+	body  strings.Builder
+	calls []*streamedCall
+}
+
+type streamedCall struct {
+	model.ToolCallContext
+	theirs string // the provider's id
+	place  int    // in parts
+	input  strings.Builder
+}
+
+func (r *run) step(ctx context.Context, req Request) (model.Message, *model.Error) {
+	var losses []model.Report
+	req.Messages, losses = prompt(r.history, r.provider.Takes)
+	s, under := &step{run: r}, &tap{next: r.endpoint.Plain}
+	req.Client = under.client()
+	usage, err := r.provider.Stream(ctx, req, s.take)
+	if s.begun || usage != (model.Usage{}) {
+		usage.Provider, usage.Model = r.provider.Kind, req.Model
+		r.count(usage)
+	}
+	if s.closeText(); err != nil {
+		return model.Message{}, under.explain(err, req.Key)
+	}
+	for _, loss := range losses {
+		r.emit(loss)
+	}
+	// No call is complete until all are, so that none of a faulty reply can be run.
+	for _, call := range s.calls {
+		call.Input = model.JSON(cmp.Or(strings.TrimSpace(call.input.String()), "{}"))
+		if call.Name == "" || !jsonx.Valid(call.Input) || !jsonx.IsObject(call.Input) {
+			return model.Message{}, model.Errorf(model.BadReply, "the model wrote a tool call that has no name, or whose input is not a JSON object")
+		}
+	}
+	for _, call := range s.calls {
+		s.parts[call.place] = model.ToolUse{Call: call.ToolCallContext}
+		r.emit(model.ToolInput{Call: call.ToolCallContext})
+	}
+	s.begin()
+	return model.Message{Role: model.Assistant, Parts: s.parts}, nil
+}
+
+// begin is put off until the provider answers, so that a refusal can be the client's status.
+func (s *step) begin() {
+	if !s.begun {
+		s.begun, s.parts = true, append(s.parts, model.StepStart{})
+		s.emit(model.StepStart{})
+	}
+}
+
+func (s *step) take(event model.ChatEvent) {
+	s.begin()
+	switch e := event.(type) {
+	case model.TextDelta:
+		if e.Text != "" {
+			s.openText(e.Reasoning)
+			s.body.WriteString(e.Text)
+			s.text.Extra = cmp.Or(e.Extra, s.text.Extra)
+			s.emit(model.TextDelta{ID: s.text.ID, Text: e.Text, Reasoning: e.Reasoning})
+		}
+	case model.TextEnd:
+		if e.Extra != nil {
+			s.openText(e.Reasoning)
+			s.text.Extra = e.Extra
+		}
+		s.closeText()
+	case model.ToolStart:
+		s.startCall(e.Call)
+	case model.ToolInputDelta:
+		for _, call := range slices.Backward(s.calls) {
+			if call.theirs == e.ID {
+				call.input.WriteString(e.Text)
+				s.emit(model.ToolInputDelta{ID: call.ID, Text: e.Text})
+				break
+			}
+		}
+	case model.File:
+		s.closeText()
+		s.emit(e)
+	case model.Source, model.Report:
+		s.emit(e)
+	}
+}
+
+func (s *step) openText(reasoning bool) {
+	if s.text == nil || s.text.Reasoning != reasoning {
+		s.closeText()
+		s.text = &model.Text{ID: rand.Text(), Reasoning: reasoning}
+		s.emit(model.TextStart{ID: s.text.ID, Reasoning: reasoning})
+	}
+}
+
+func (s *step) closeText() {
+	if text := s.text; text != nil {
+		text.Text = s.body.String()
+		s.parts, s.text = append(s.parts, *text), nil
+		s.body.Reset()
+		s.emit(model.TextEnd{ID: text.ID, Reasoning: text.Reasoning, Extra: text.Extra})
+	}
+}
+
+// startCall gives a call an id of its own where the provider has none, or repeats one.
+func (s *step) startCall(context model.ToolCallContext) {
+	s.closeText()
+	call := &streamedCall{ToolCallContext: context, theirs: context.ID, place: len(s.parts)}
+	if call.ID == "" || hasCall(s.history, call.ID) || slices.ContainsFunc(s.calls, func(c *streamedCall) bool { return c.ID == call.ID }) {
+		call.ID = "call_" + rand.Text()
+	}
+	call.Executor = model.ByAgent
+	if slices.ContainsFunc(s.call.Tools, func(t model.Tool) bool { return t.Name == call.Name }) {
+		call.Executor = model.ByClient
+	}
+	s.calls, s.parts = append(s.calls, call), append(s.parts, nil)
+	s.emit(model.ToolStart{Call: call.ToolCallContext})
+}
