@@ -123,6 +123,7 @@ func lostSorts(loss model.Report) []string {
 		"the form of an ask":                  {"asks", "text", "outcome"},
 		"the outcome of a cancelled run":      {"outcome"},
 		"a call that the agent ran":           {"calls", "results", "progress", "text"},
+		"a call with no name":                 {"calls"},
 		"files, sources, data and activities": {"files", "sources", "data", "activities"},
 		"input of tool call":                  {"calls", "asks"},
 	} {

@@ -19,12 +19,12 @@ export interface Bridge {
 
 export const binary = process.env.AGENTBRIDGE ?? fileURLToPath(new URL("../bin/agentbridge", import.meta.url));
 
-/** Starts the real binary on a free port, with a store of its own. */
-export async function startBridge(config: object): Promise<Bridge> {
+/** Starts the real binary on a free port, with a store of its own. A string is the path of a config file. */
+export async function startBridge(config: object | string): Promise<Bridge> {
   const folder = await mkdtemp(join(tmpdir(), "agentbridge-interop-"));
   const data = join(folder, "data");
-  const file = join(folder, "config.yaml");
-  await writeFile(file, JSON.stringify(config, null, 2)); // JSON is YAML
+  const file = typeof config === "string" ? config : join(folder, "config.yaml");
+  if (file !== config) await writeFile(file, JSON.stringify(config, null, 2)); // JSON is YAML
 
   const child = spawn(binary, ["serve", "--config", file, "--listen", "127.0.0.1:0", "--data", data]);
   process.once("exit", () => child.kill());

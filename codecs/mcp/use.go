@@ -21,10 +21,8 @@ func Use(ctx context.Context, server *mcpclient.Server, call model.Call, tool *s
 	if err != nil {
 		return model.ToolResult{}, err
 	}
-	var (
-		result model.ToolResult
-		texts  []string
-	)
+	var texts []string
+	result := model.ToolResult{View: server.View(tool, reply)}
 	whole := jsonx.Parse(marshal(reply))
 	for _, block := range whole.Objects("content") {
 		if block.String("type") == "text" {

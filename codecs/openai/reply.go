@@ -14,12 +14,13 @@ import (
 type reply struct {
 	report func(model.Report)
 
-	runID  string
-	hidden map[string]bool // the texts of sub-agents
-	spoke  bool
-	apart  bool // the next text comes after a call or a step, and starts a paragraph
-	end    *model.End
-	calls  []model.ToolCallContext
+	runID   string
+	hidden  map[string]bool // the texts of sub-agents
+	spoke   bool
+	apart   bool // the next text comes after a call or a step, and starts a paragraph
+	started int  // calls
+	end     *model.End
+	calls   []model.ToolCallContext
 }
 
 // take returns the content or the reasoning that an event adds.
@@ -41,12 +42,14 @@ func (r *reply) take(event model.ChatEvent) (content, reasoning string) {
 		default:
 			return r.say(e.Text), ""
 		}
+	case model.ToolStart:
+		r.started++
 	case model.ToolResult:
 		r.apart = true
 		r.lose("a call that the agent ran")
 	case model.ToolProgress:
 		r.lose("a call that the agent ran")
-	case model.File, model.Source, model.Data, model.Activity, model.Raw:
+	case model.File, model.Source, model.Data, model.Activity, model.Surface, model.Raw:
 		r.lose("files, sources, data and activities")
 	case model.StateSnapshot, model.StateDelta:
 		r.lose("shared state")
@@ -79,7 +82,13 @@ func (r *reply) finish(end model.End) string {
 	for _, ask := range end.Asks {
 		if ask.Kind == model.ClientTool {
 			r.calls = append(r.calls, ask.Call)
+			if ask.Call.Name == "" {
+				r.lose("a call with no name")
+			}
 		}
+	}
+	if len(r.calls) < r.started {
+		r.lose("a call that the agent ran, or is to run")
 	}
 	question := model.Question(end.Asks)
 	if question == "" {

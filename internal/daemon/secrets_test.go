@@ -70,6 +70,13 @@ func TestNoSecretIsLoggedShownOrStored(t *testing.T) {
 		"machine":   {Target: "agui:" + agent.URL + "/machine", OAuth: machine(marker + "-client")},
 		"mistyped":  {Target: "agui:" + agent.URL + "/mistyped", OAuth: machine(marker + "-mistyped")},
 	}
+	providers := map[string]string{
+		"openai": "OPENAI_API_KEY", "openai-responses": "OPENAI_API_KEY", "anthropic": "ANTHROPIC_API_KEY", "gemini": "GEMINI_API_KEY", "ollama": "OLLAMA_API_KEY",
+	}
+	for kind, variable := range providers {
+		t.Setenv(variable, marker+"-provider")
+		agents[kind] = config.Agent{Target: kind + ":" + agent.URL + "/" + kind + "#m"}
+	}
 	s := start(t, echo, func(c *config.Config) {
 		c.Store, c.Data, c.Logins, c.Agents = "", config.Path(data), config.Path(t.TempDir()), agents
 		c.PublicURL, c.Issuer, c.TokenFile = public, config.URL(issuer.URL), tokenFile(t, "carol "+marker+"-static")
@@ -89,6 +96,7 @@ func TestNoSecretIsLoggedShownOrStored(t *testing.T) {
 			show("GET", "/admin/agents/"+name+"/threads/t", "")
 			show("GET", "/agents/"+name, "")
 		}
+		show("POST", "/v1/chat/completions", `{"model":"anthropic","messages":[{"role":"user","content":"hello"}]}`)
 		show("GET", "/admin/agents", "")
 		show("GET", "/metrics", "")
 		issuer.EndSessions()
@@ -98,6 +106,11 @@ func TestNoSecretIsLoggedShownOrStored(t *testing.T) {
 	for name, want := range map[string]string{"header": "-header", "failing": "-fixed", "forwarded": "-cookie", "machine": "Bearer ey", "password": "Basic "} {
 		if said, _ := heard.Load(name); !strings.Contains(fmt.Sprint(said), want) {
 			t.Errorf("%s never got its secret: %v", name, said)
+		}
+	}
+	for kind := range providers {
+		if said, _ := heard.Load(kind); !strings.Contains(fmt.Sprint(said), "-provider") {
+			t.Errorf("%s never got its key: %v", kind, said)
 		}
 	}
 	if said, _ := heard.Load("plain"); strings.Contains(fmt.Sprint(said), "Authorization") || issuer.Calls("refresh_token") != 2 {

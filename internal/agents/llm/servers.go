@@ -49,6 +49,9 @@ func (s server) offer(ctx context.Context, call model.Call) (_ string, tools []t
 		return "", nil, failure
 	}
 	for _, theirs := range listed {
+		if !mcpclient.ForModel(theirs) {
+			continue
+		}
 		tools = append(tools, tool{
 			Tool:    model.Tool{Name: toolName(s.name, theirs.Name), Description: theirs.Description, Parameters: jsonx.Marshal(theirs.InputSchema)},
 			guarded: true,
@@ -58,6 +61,18 @@ func (s server) offer(ctx context.Context, call model.Call) (_ string, tools []t
 		})
 	}
 	return "", tools, nil
+}
+
+// Side implements [model.Viewable].
+func (a *agent) Side(ctx context.Context, call model.SideCall) (model.JSON, error) {
+	names := map[*mcpclient.Server]string{}
+	var clients []*mcpclient.Server
+	for _, c := range a.capabilities {
+		if s, ok := c.(server); ok {
+			clients, names[s.Server] = append(clients, s.Server), s.name
+		}
+	}
+	return mcpclient.Side(ctx, call, func(s *mcpclient.Server, tool string) string { return toolName(names[s], tool) }, clients...)
 }
 
 // longestName is the most that every provider takes.

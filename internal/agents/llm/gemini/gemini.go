@@ -7,6 +7,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"math"
+	"path"
 	"slices"
 	"strings"
 
@@ -44,10 +45,14 @@ func recall(extra *model.Extra) (k kept, ours bool) {
 }
 
 func stream(ctx context.Context, req llm.Request, emit func(model.ChatEvent)) (usage model.Usage, err error) {
+	base, version := strings.TrimRight(req.URL, "/"), "" // the SDK's own, unless the URL ends with one
+	if last := path.Base(base); last == "v1" || last == "v1beta" || last == "v1alpha" {
+		base, version = strings.TrimSuffix(base, last), last
+	}
 	client, err := genai.NewClient(ctx, &genai.ClientConfig{
 		Backend: genai.BackendGeminiAPI, HTTPClient: req.Client,
 		APIKey:      cmp.Or(req.Key, "none"), // the SDK insists on one, though a gateway may not
-		HTTPOptions: genai.HTTPOptions{BaseURL: strings.TrimSuffix(strings.TrimRight(req.URL, "/"), "/v1beta"), RetryOptions: &genai.HTTPRetryOptions{Attempts: new(int32(3))}},
+		HTTPOptions: genai.HTTPOptions{BaseURL: base, APIVersion: version, RetryOptions: &genai.HTTPRetryOptions{Attempts: new(int32(3))}},
 	})
 	if err != nil {
 		return usage, model.Errorf(model.Internal, "the Gemini client cannot be set up") // its error quotes the key
