@@ -43,8 +43,8 @@ func (s *Server) SetConfig(cfg config.Config) { s.config.Store(&cfg) }
 
 // A Delegator is an agent that calls other agents of its bridge.
 type Delegator interface {
-	// Join is called once, at start. Its error stops the bridge.
-	Join(*Server) error
+	// Join is called at start, and after each reload.
+	Join(*Server)
 }
 
 // Public adds a route that needs no sign-in. Every other route does.

@@ -51,12 +51,13 @@ func New(cfg config.Config, codecs []codec.Codec, log zerolog.Logger, own map[st
 	d := &Daemon{Server: &codec.Server{Mux: http.NewServeMux(), Log: log}, codecs: codecs, accounts: login.NewAccounts(cfg, log)}
 	d.SetConfig(cfg)
 	d.guard.Store(newGuard(cfg))
-	agents, _, err := d.dialAll(&cfg, nil, nil)
-	if err != nil {
-		return nil, err
-	}
+	var agents []bridge.Agent
 	for name, agent := range own {
 		agents = append(agents, bridge.Agent{Agent: agent, Name: name, Outlive: cfg.Outlives(name)})
+	}
+	agents, _, err := d.dialAll(&cfg, &cfg, agents)
+	if err != nil {
+		return nil, err
 	}
 	options := bridge.Options{Agents: agents, Log: log, Retention: cfg.Retention.Std(), Limits: runLimits(cfg.Limits)}
 	metrics := telemetry.NewMetrics(&options.Hooks)
@@ -77,14 +78,7 @@ func New(cfg config.Config, codecs []codec.Codec, log zerolog.Logger, own map[st
 			c.Mount(d.Server)
 		}
 	}
-	for _, agent := range agents {
-		if delegator, ok := agent.Agent.(codec.Delegator); ok {
-			if err := delegator.Join(d.Server); err != nil {
-				stop()
-				return nil, errors.Join(fmt.Errorf("%s: %w", cfg.Agents[agent.Name].Where, err), d.Shutdown(life))
-			}
-		}
-	}
+	d.join(d.Bridge.Agents())
 	d.mountAdmin()
 	gate, err := auth.New(d.Server)
 	if err != nil {

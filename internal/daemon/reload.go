@@ -36,6 +36,9 @@ func (d *Daemon) dialAll(cfg, before *config.Config, running []bridge.Agent) (ag
 		}
 		agents = append(agents, agent)
 	}
+	if err := checkSubagents(cfg, agents); err != nil {
+		return nil, nil, errors.Join(err, closeAgents(agents[kept:]))
+	}
 	return agents, retired, nil
 }
 
@@ -59,6 +62,7 @@ func (d *Daemon) Reload(cfg config.Config) error {
 	d.SetConfig(between)
 	settled := d.Bridge.SetAgents(agents)
 	d.SetConfig(cfg)
+	d.join(agents)
 	d.guard.Store(newGuard(cfg))
 	for _, agent := range retired {
 		d.retiring.Go(func() {

@@ -75,7 +75,7 @@ func (p Provider) dial(target codec.Target) (model.Agent, error) {
 		return nil, errors.Join(err, a.Close())
 	}
 	if names := target.Settings.Subagents; len(names) > 0 {
-		t := &team{lead: target.Name, names: names, joined: make(chan struct{})}
+		t := &team{names: names, joined: make(chan struct{})}
 		a.capabilities = append(a.capabilities, t)
 		return leader{a, t}, nil
 	}

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/google/uuid"
@@ -28,11 +29,10 @@ const (
 // A team is the sub-agents of an agent. Each task is a thread of its own in the
 // bridge, so it has the sub-agent's policy and outlives a restart like any other.
 type team struct {
-	lead   string
 	names  []string
 	joined chan struct{}
 	server *codec.Server
-	roster func() string
+	roster atomic.Pointer[func() string]
 }
 
 // A leader is an agent with a team. It is a [model.Detachable] so as to hear when a paused turn is given up.
@@ -44,33 +44,15 @@ type leader struct {
 func (l leader) Close() error { return l.agent.Close() }
 
 // Join implements [codec.Delegator].
-func (t *team) Join(server *codec.Server) error {
-	for _, name := range t.names {
-		if _, err := server.Bridge.Agent(name); err != nil {
-			return fmt.Errorf("subagents: %w", err)
-		}
+func (t *team) Join(server *codec.Server) {
+	t.roster.Store(new(sync.OnceValue(t.writeRoster)))
+	if t.server == nil {
+		t.server = server
+		close(t.joined)
 	}
-	if cycle := findCycle(server.Config, []string{t.lead}); cycle != nil {
-		return fmt.Errorf("subagents: they delegate in a cycle: %s", strings.Join(cycle, " -> "))
-	}
-	t.server, t.roster = server, sync.OnceValue(t.writeRoster)
-	close(t.joined)
-	return nil
 }
 
-func findCycle(cfg config.Config, path []string) []string {
-	for _, next := range cfg.Agents[path[len(path)-1]].Subagents {
-		if i := slices.Index(path, next); i >= 0 {
-			return append(path[i:], next)
-		}
-		if cycle := findCycle(cfg, append(path, next)); cycle != nil {
-			return cycle
-		}
-	}
-	return nil
-}
-
-// writeRoster runs once, since instructions that change defeat a provider's prompt cache.
+// writeRoster runs once for a config, since instructions that change defeat a provider's prompt cache.
 func (t *team) writeRoster() string {
 	ctx, cancel := context.WithTimeout(t.server.Life, describeTime)
 	defer cancel()
@@ -78,7 +60,7 @@ func (t *team) writeRoster() string {
 	var describing sync.WaitGroup
 	for i, name := range t.names {
 		describing.Go(func() {
-			about := t.server.Config.Agents[name].Description
+			about := t.server.Config().Agents[name].Description
 			if agent, err := t.server.Bridge.Agent(name); about == "" && err == nil {
 				description, _ := agent.Describe(ctx) // one that is down is listed by its name alone
 				about = description.Description
@@ -108,7 +90,7 @@ func (t *team) offer(ctx context.Context, _ model.Call) (string, []tool, error) 
 	}
 	declared := textTool("delegate_task", "Has another agent do a task, and returns its answer.",
 		"agent_name", "One of: "+strings.Join(t.names, ", ")+".", "task", "The task, with all that the agent needs to know.")
-	return t.roster(), []tool{{Tool: declared, run: t.delegate}}, nil
+	return (*t.roster.Load())(), []tool{{Tool: declared, run: t.delegate}}, nil
 }
 
 // delegate starts a task, or gives the answers to one that waits.
