@@ -15,11 +15,13 @@ import (
 	"agentbridge/codecs/aisdk"
 	"agentbridge/codecs/mcp"
 	chat "agentbridge/codecs/openai"
+	"agentbridge/internal/agents/codex"
 	"agentbridge/internal/agents/demo"
 	"agentbridge/internal/agents/llm/anthropic"
 	"agentbridge/internal/agents/llm/gemini"
 	"agentbridge/internal/agents/llm/ollama"
 	"agentbridge/internal/agents/llm/openai"
+	"agentbridge/internal/agents/opencode"
 	"agentbridge/internal/codec"
 	"agentbridge/internal/config"
 	"agentbridge/internal/daemon"
@@ -33,6 +35,7 @@ func Codecs() []codec.Codec {
 		acp.Codec,
 		agui.Codec,
 		aisdk.Codec,
+		codex.Codec,
 		demo.Codec,
 		mcp.Codec,
 		anthropic.Provider.Codec(codec.Codec{}),
@@ -40,6 +43,7 @@ func Codecs() []codec.Codec {
 		ollama.Provider.Codec(codec.Codec{}),
 		openai.Chat.Codec(chat.Codec),
 		openai.Responses.Codec(codec.Codec{}),
+		opencode.Codec,
 	}
 }
 

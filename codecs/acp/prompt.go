@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"slices"
+	"strings"
 	"time"
 
 	"agentbridge/internal/codec"
@@ -21,6 +22,8 @@ const (
 	// turn ends once one has been quiet for lingerTime, or after lingerLimit.
 	lingerTime  = 100 * time.Millisecond
 	lingerLimit = time.Second
+	// siblingTime is how long a no that would end the turn waits for running calls.
+	siblingTime = 30 * time.Second
 	// cancelTime is how long an agent gets to end a prompt that is cancelled.
 	cancelTime = 5 * time.Second
 )
@@ -36,7 +39,10 @@ type run struct {
 	params  jsonx.Object
 	answers chan answered
 	// held are answers that have not been sent.
-	held    []answered
+	held []answered
+	// hurry ends the wait of a no for the calls that were approved beside it.
+	hurry   <-chan time.Time
+	hurried bool
 	batched bool
 }
 
@@ -182,6 +188,8 @@ func (r *run) read(ctx context.Context, responded <-chan response) (*response, e
 				return nil, err
 			}
 			r.held = append(r.held, a)
+		case <-r.hurry:
+			r.hurried = true
 		case reply := <-responded:
 			return &reply, r.drain()
 		case <-ctx.Done():
@@ -216,10 +224,18 @@ func (r *run) reply() {
 			return
 		}
 	}
+	// With codex-acp a no ends the turn, and with it the commands that are running.
+	running := slices.ContainsFunc(d.unfinished(), func(c *call) bool { return !c.blocked })
+	if len(refusals) > 0 && running && !r.hurried && strings.Contains(d.agent, "codex") {
+		if r.hurry == nil {
+			r.hurry = time.After(siblingTime)
+		}
+		return
+	}
 	for _, a := range refusals {
 		send(a)
 	}
-	r.held = nil
+	r.held, r.hurry, r.hurried = nil, nil, false
 }
 
 // drain takes the messages that have come so far.

@@ -95,20 +95,25 @@ func Golden(t *testing.T, fixture, got string) {
 }
 
 // Replies checks the recorded replies that match a pattern: what each decodes to,
-// with its reports, and what the codec's own writer makes of that.
+// with its reports, and what the codec's own writer, if one is named, makes of that.
 func Replies(t *testing.T, c codec.Codec, pattern, writer string) {
 	for _, path := range Fixtures(t, c.Kind, pattern) {
 		t.Run(filepath.Base(filepath.Dir(path))+"/"+filepath.Base(path), func(t *testing.T) {
 			log, reports := Read(c, Load(t, path))
-			written, losses := Write(c, writer, log)
 			var b strings.Builder
+			var written []byte
+			if writer != "" {
+				var losses []model.Report
+				written, losses = Write(c, writer, log)
+				written, reports = append([]byte("\n-- as "+writer+" --\n"), written...), append(reports, losses...)
+			}
 			for _, event := range log[1:] {
 				fmt.Fprintln(&b, Show(event))
 			}
-			for _, report := range append(reports, losses...) {
+			for _, report := range reports {
 				fmt.Fprintln(&b, report)
 			}
-			Golden(t, path, b.String()+"\n-- as "+writer+" --\n"+string(written))
+			Golden(t, path, b.String()+string(written))
 		})
 	}
 }

@@ -1,0 +1,109 @@
+package codex
+
+import (
+	"context"
+
+	"agentbridge/internal/agents/coding"
+	"agentbridge/internal/jsonx"
+	"agentbridge/model"
+)
+
+// A turn follows one turn/start to its end.
+type turn struct {
+	link    *link
+	thread  string
+	call    model.Call
+	emit    func(model.ChatEvent)
+	decoder decoder
+	inbox   chan message
+	left    chan struct{}
+}
+
+// A message is a copy of what Codex sent, or else why the turn cannot go on.
+type message struct {
+	method string
+	id     []byte
+	params *jsonx.Object
+	err    error
+}
+
+// inboxSize is how far reading may run ahead of a turn.
+const inboxSize = 128
+
+func (t *turn) about() jsonx.Builder { return jsonx.Open(nil).String("threadId", t.thread) }
+
+func (t *turn) deliver(m message) bool {
+	select {
+	case t.inbox <- m:
+		return true
+	case <-t.left:
+		return false
+	}
+}
+
+func (t *turn) run(ctx context.Context, params jsonx.Builder) error {
+	l := t.link
+	t.inbox, t.left = make(chan message, inboxSize), make(chan struct{})
+	l.turns.Store(t.thread, t)
+	defer l.turns.CompareAndDelete(t.thread, t)
+	defer close(t.left)
+
+	pending := l.conn.Start("turn/start", params.Close())
+	go func() {
+		// The end of the link comes through the inbox too, behind all that was read before it.
+		_, err := pending.Wait(context.Background())
+		if err == nil {
+			select {
+			case <-l.conn.Done():
+			case <-t.left:
+				return
+			}
+		}
+		t.deliver(message{err: l.explain("turn/start", err)})
+	}()
+	t.decoder.ask = func(q question) {
+		go func() {
+			if answer, err := t.call.Wait(ctx, q.ask.ID); err == nil {
+				l.conn.Reply(q.request, q.reply(answer))
+			}
+		}()
+	}
+	err := t.read(ctx, func() bool { return t.decoder.ended })
+	if !t.decoder.ended && (t.decoder.turn != "" || ctx.Err() != nil) {
+		t.interrupt(context.WithoutCancel(ctx))
+	}
+	return err
+}
+
+func (t *turn) read(ctx context.Context, enough func() bool) error {
+	for !enough() {
+		select {
+		case m := <-t.inbox:
+			if m.err != nil {
+				return m.err
+			}
+			if !t.decoder.take(m, t.emit) && m.id != nil {
+				t.link.conn.Fail(m.id, notSupported)
+			}
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return nil
+}
+
+// interrupt waits for the turn's end, since a turn/start before that would join it.
+func (t *turn) interrupt(ctx context.Context) {
+	d, conn := &t.decoder, t.link.conn
+	ctx, cancel := context.WithTimeout(ctx, coding.CancelTime)
+	defer cancel()
+	t.emit, d.ask = func(model.ChatEvent) {}, nil
+	if t.link.life.Err() != nil || t.read(ctx, func() bool { return d.turn != "" }) != nil {
+		return
+	}
+	conn.Start("turn/interrupt", t.about().String("turnId", d.turn).Close())
+	_ = t.read(ctx, func() bool { return d.ended }) // the run has failed or been cancelled already
+	// An interrupt leaves a running command alive.
+	t.link.turns.CompareAndDelete(t.thread, t)
+	_, _ = t.link.call(ctx, "thread/backgroundTerminals/clean", t.about()) // as above
+}

@@ -1,0 +1,42 @@
+package coding
+
+import (
+	"fmt"
+	"testing"
+
+	"agentbridge/internal/codec"
+	"agentbridge/internal/jsonx"
+	"agentbridge/model"
+)
+
+func TestAFormAndItsAnswers(t *testing.T) {
+	options := jsonx.Parse([]byte(`{"list":[{"label":"red"},{"label":"blue"}]}`)).Objects("list")
+	questions := []Question{{ID: `"a"`, Text: "Which?", Options: options}, {ID: "b", Text: "And?", Options: options, Multiple: true}}
+	want := `{"type":"object","required":["\"a\"","b"],"properties":{"\"a\"":{"title":"Which?","type":"string","enum":["red","blue"]},
+		"b":{"title":"And?","type":"array","items":{"type":"string","enum":["red","blue"]}}}}`
+	if got := Form("q", questions).Schema; !jsonx.Equal(got, []byte(want)) {
+		t.Errorf("the schema is %s", got)
+	}
+	for value, want := range map[string]string{`{"\"a\"":"red","b":["red","blue"]}`: "[[red] [red blue]]", `"red"`: "[[red] []]", `null`: "[[] []]"} {
+		if got := fmt.Sprint(Answers(questions, model.JSON(value))); got != want {
+			t.Errorf("%s is read as %s", value, got)
+		}
+	}
+}
+
+func TestEditedInputIsNoApproval(t *testing.T) {
+	answer := model.Answer{Verdict: model.Granted, Ask: model.Ask{Call: model.ToolCallContext{Input: model.JSON(`{"command":"rm a"}`)}}}
+	for value, want := range map[string]bool{`{ "command": "rm a" }`: true, `{"command":"ls"}`: false} {
+		if answer.Value = model.JSON(value); Approved(answer) != want {
+			t.Errorf("%s: want %v", value, want)
+		}
+	}
+}
+
+func TestFilesThatTheAgentDoesNotTake(t *testing.T) {
+	call := model.Call{New: []model.Message{{Parts: []model.Part{model.File{Name: "a.txt", Base64: "aGk="}, model.File{Base64: "/w=="}}}}}
+	parts, reports := Prompt(call, codec.Preface{}, func(model.File) []byte { return nil })
+	if text := jsonx.Parse(parts[0]).String("text"); text != "The attached file a.txt:\n\nhi" || len(parts) != 2 || len(reports) != 1 {
+		t.Errorf("got %s, %v", parts, reports)
+	}
+}

@@ -1,0 +1,160 @@
+// A scripted language model in the three APIs that the real agents call. The last cue in a request picks the reply.
+import { randomUUID } from "node:crypto";
+import { once } from "node:events";
+import type { ServerResponse } from "node:http";
+import { text as readText } from "node:stream/consumers";
+import { listen } from "../peer.ts";
+
+interface Call {
+  id: string;
+  name: string;
+  input: unknown;
+}
+
+interface Reply {
+  text?: string;
+  calls?: Call[];
+  /** The reply never ends. */
+  hangs?: boolean;
+}
+
+interface API {
+  /** How a tool's result shows in a request. */
+  result: RegExp;
+  shell(command: string): Omit<Call, "id">;
+  events(reply: Reply): Iterable<object | string>;
+}
+
+const thought = "Let me think.";
+
+const chat: API = {
+  result: /"role":"tool"/,
+  shell: (command) => ({ name: "bash", input: { command, description: "Makes a file" } }),
+  *events({ text, calls = [], hangs }) {
+    const chunk = (delta: object, more = {}) => ({ id: "c", choices: [{ index: 0, delta, ...more }] });
+    yield chunk({ role: "assistant", reasoning_content: thought });
+    for (const content of words(text)) yield chunk({ content });
+    for (const [index, { id, name, input }] of calls.entries())
+      yield chunk({
+        tool_calls: [{ index, id, type: "function", function: { name, arguments: JSON.stringify(input) } }],
+      });
+    if (hangs) return;
+    const usage = { prompt_tokens: 12, completion_tokens: 5, total_tokens: 17 };
+    yield { ...chunk({}, { finish_reason: calls.length > 0 ? "tool_calls" : "stop" }), usage };
+    yield "[DONE]";
+  },
+};
+
+const gemini: API = {
+  result: /"functionResponse"/,
+  shell: (command) => ({ name: "run_shell_command", input: { command } }),
+  *events({ text, calls = [], hangs }) {
+    const chunk = (parts: object[], more = {}) => ({ candidates: [{ content: { role: "model", parts }, ...more }] });
+    yield chunk([{ text: thought, thought: true }]);
+    for (const word of words(text)) yield chunk([{ text: word }]);
+    if (hangs) return;
+    const parts = calls.map(({ name, input: args }) => ({ functionCall: { name, args } }));
+    const usageMetadata = { promptTokenCount: 12, candidatesTokenCount: 5, totalTokenCount: 17 };
+    yield { ...chunk(parts, { finishReason: "STOP" }), usageMetadata };
+  },
+};
+
+const responses: API = {
+  result: /"function_call_output"/,
+  shell: (cmd) => ({
+    name: "exec_command",
+    input: { cmd, sandbox_permissions: "require_escalated", justification: "Makes a file" },
+  }),
+  *events({ text, calls = [], hangs }) {
+    const id = randomUUID();
+    const item = (stage: string, value: object) => ({ type: `response.output_item.${stage}`, item: value });
+    yield { type: "response.created", response: { id } };
+    const reasoning = { type: "reasoning", id: `rs_${id}`, summary: [] };
+    yield item("added", reasoning);
+    yield { type: "response.reasoning_summary_text.delta", item_id: reasoning.id, summary_index: 0, delta: thought };
+    yield item("done", { ...reasoning, summary: [{ type: "summary_text", text: thought }] });
+    if (text) {
+      const message = { type: "message", role: "assistant", id: `msg_${id}`, content: [] };
+      yield item("added", message);
+      for (const delta of words(text)) yield { type: "response.output_text.delta", item_id: message.id, delta };
+      if (hangs) return;
+      yield item("done", { ...message, content: [{ type: "output_text", text }] });
+    }
+    for (const { id: callId, name, input } of calls)
+      yield item("done", { type: "function_call", call_id: callId, name, arguments: JSON.stringify(input) });
+    const usage = { input_tokens: 12, output_tokens: 5, total_tokens: 17 };
+    yield { type: "response.completed", response: { id, usage } };
+  },
+};
+
+function words(text = ""): string[] {
+  return text.match(/\S+\s*/g) ?? [];
+}
+
+/** Tools that only some agents have, by cue. Their input takes the cue's argument. */
+const tools: Record<string, (argument: string) => Omit<Call, "id">> = {
+  question: () => ({
+    name: "question",
+    input: {
+      questions: [{ question: "Which colour?", header: "Colour", options: [{ label: "blue", description: "" }] }],
+    },
+  }),
+};
+
+/** A cue is "scene:NAME:ARGUMENT". */
+function replyTo(api: API, body: string): Reply | undefined {
+  const cues = [...body.matchAll(/scene:(\w+):(\w+)/g)];
+  const cue = cues.at(-1);
+  const [, scene = "", argument = ""] = cue ?? [];
+  const calling = (...calls: Omit<Call, "id">[]): Reply =>
+    api.result.test(body.slice(cue?.index))
+      ? { text: "Done." }
+      : { calls: calls.map((call) => ({ id: `call_${randomUUID().slice(0, 8)}`, ...call })) };
+  switch (scene) {
+    case "fail":
+      return undefined;
+    case "hang":
+      return { text: "So far and ", hangs: true };
+    case "shell":
+      return calling(api.shell(`touch ${argument}`));
+    case "shells":
+      return calling(api.shell(`touch ${argument}a`), api.shell(`touch ${argument}b`));
+    case "sleep":
+      return calling(api.shell(`echo $$ > ${argument}; exec sleep 60`));
+    default:
+      return tools[scene] ? calling(tools[scene](argument)) : { text: `You said ${argument}.` };
+  }
+}
+
+function json(response: ServerResponse, status: number, value: object): void {
+  response.writeHead(status, { "content-type": "application/json" }).end(JSON.stringify(value));
+}
+
+export async function startModel() {
+  /** The requests that could call tools, and the ones among them that the agent has broken off. */
+  const heard: string[] = [];
+  const dropped: string[] = [];
+  const listener = await listen(async (request, response) => {
+    const [body, path] = [await readText(request), String(request.url)];
+    const api = Object.entries({ "/chat/completions": chat, ":streamGenerate": gemini, "/responses": responses }).find(
+      ([part]) => path.startsWith("/") && path.includes(part),
+    )?.[1];
+    if (path.includes(":countTokens")) return json(response, 200, { totalTokens: 1 });
+    if (path.includes(":generateContent"))
+      return json(response, 200, { candidates: [{ content: { parts: [{ text: "{}" }] }, finishReason: "STOP" }] });
+    if (!api) return json(response, 404, {});
+
+    const isTitle = !/"tools":\[\{/.test(body) || body.includes('"json_schema"');
+    if (!isTitle) heard.push(path + body);
+    const reply = isTitle ? { text: "A title" } : replyTo(api, body);
+    if (!reply)
+      return json(response, 400, { error: { code: 400, message: "the model refuses", status: "INVALID_ARGUMENT" } });
+    response.writeHead(200, { "content-type": "text/event-stream" });
+    for (const event of api.events(reply))
+      response.write(`data: ${typeof event === "string" ? event : JSON.stringify(event)}\n\n`);
+    if (!reply.hangs) return void response.end();
+    await once(response, "close");
+    dropped.push(body);
+  });
+  return { ...listener, heard, dropped };
+}
