@@ -1,4 +1,4 @@
-.PHONY: build test race lint interop fixtures goldens replicas trials fuzz dist
+.PHONY: build test race lint interop live live-ci fixtures goldens replicas trials fuzz dist
 
 build:
 	CGO_ENABLED=0 go build -o bin/agentbridge ./cmd/agentbridge
@@ -18,6 +18,13 @@ lint: interop/node_modules
 
 interop: build interop/node_modules
 	cd interop && AGENTBRIDGE=$(CURDIR)/bin/agentbridge npm test
+
+# Real coding agents against a scripted model. They take 1.4 GB on disk, so CI has only Gemini CLI.
+live: build interop/node_modules
+	cd interop/live && npm ci && AGENTBRIDGE=$(CURDIR)/bin/agentbridge node --test live.test.ts
+
+live-ci: build interop/node_modules
+	cd interop/live && npm ci --omit=dev && AGENTS=gemini-cli AGENTBRIDGE=$(CURDIR)/bin/agentbridge node --test live.test.ts
 
 # Records the fixtures again from the official SDKs.
 fixtures: interop/node_modules

@@ -1,6 +1,8 @@
 package acp
 
 import (
+	"bytes"
+	"io"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -12,6 +14,7 @@ import (
 	"agentbridge/internal/codec"
 	"agentbridge/internal/config"
 	"agentbridge/internal/jsonx"
+	"agentbridge/internal/rpc"
 	"agentbridge/model"
 )
 
@@ -272,6 +275,21 @@ func TestApprovals(t *testing.T) {
 
 	r.send("five", "heard", askB, "stop cancelled")
 	expect(t, r.send("five", "heard").text, "session/cancel", "session/prompt", "!outcome")
+}
+
+func TestANoWaitsForTheAnswersBesideIt(t *testing.T) {
+	var sent bytes.Buffer
+	silent, _ := io.Pipe()
+	defer func() { _ = silent.Close() }()
+	r := &run{link: &link{conn: rpc.Open(rpc.Lines(silent, &sent, testLimit), rpc.Peer{})}}
+	for _, id := range []string{"1", "2"} {
+		r.decoder.questions = append(r.decoder.questions, &question{request: []byte(id), ask: model.Ask{ID: id, Kind: model.Approval}})
+	}
+	r.held = []answered{{"1", model.Answer{Verdict: model.Declined, Option: "no"}}}
+	r.reply()
+	r.held = append(r.held, answered{"2", model.Answer{Verdict: model.Granted, Option: "yes"}})
+	r.reply()
+	expect(t, sent.String(), `"id":2`, `"yes"`, `"id":1`, `"no"`)
 }
 
 func TestACancelStopsACommandAndItsLateOutput(t *testing.T) {

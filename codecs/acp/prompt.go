@@ -23,7 +23,7 @@ const (
 	lingerTime  = 100 * time.Millisecond
 	lingerLimit = time.Second
 	// siblingTime is how long a no that would end the turn waits for running calls.
-	siblingTime = 30 * time.Second
+	siblingTime = 2 * time.Second
 	// cancelTime is how long an agent gets to end a prompt that is cancelled.
 	cancelTime = 5 * time.Second
 )
@@ -224,7 +224,8 @@ func (r *run) reply() {
 			return
 		}
 	}
-	// With codex-acp a no ends the turn, and with it the commands that are running.
+	// With codex-acp a no ends the turn, and with it the commands that are running. It
+	// reports no end of theirs while a question is open, so they can only be given some time.
 	running := slices.ContainsFunc(d.unfinished(), func(c *call) bool { return !c.blocked })
 	if len(refusals) > 0 && running && !r.hurried && strings.Contains(d.agent, "codex") {
 		if r.hurry == nil {

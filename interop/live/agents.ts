@@ -163,7 +163,15 @@ export const realAgents: RealAgent[] = [
     source: "@openai/codex",
     second: ["gpt-6.2-sol", "gpt-6.2-sol"],
     async start(place) {
-      const { settings } = onStdio("codex", place, codexSetUp(place), bin("codex"), "app-server", "-c", "sandbox_mode=read-only");
+      const { settings } = onStdio(
+        "codex",
+        place,
+        codexSetUp(place),
+        bin("codex"),
+        "app-server",
+        "-c",
+        "sandbox_mode=read-only",
+      );
       return { settings: { ...settings, mode: "on-request" } };
     },
   },

@@ -192,12 +192,12 @@ for (const agent of wanted.map((name) => realAgents.find((a) => a.name === name)
       await says(chat, `${word}again`);
       assert.ok(!existsSync(path(word)));
     });
-      const [picked, known] = agent.second;
-      const pick = async ({ chat, word }: Stage) => {
-        await says(chat, word);
-        assert.match(String(model.heard.at(-1)), new RegExp(`"model":"${known}"|/models/${known}:`));
-      };
-      await play("a request picks the model", page, pick, "coder", { properties: { model: picked } });
+    const [picked, known] = agent.second;
+    const pick = async ({ chat, word }: Stage) => {
+      await says(chat, word);
+      assert.match(String(model.heard.at(-1)), new RegExp(`"model":"${known}"|/models/${known}:`));
+    };
+    await play("a request picks the model", page, pick, "coder", { properties: { model: picked } });
     if (agent.kind === "opencode") {
       await play("a question", agui1Client, async ({ chat, word }) => {
         await chat.send(`scene:question:${word}`);
@@ -235,6 +235,6 @@ function firstTurn(tape: string): string {
 async function record(agent: RealAgent, scene: string, reply: string): Promise<void> {
   const folder = new URL(`../../fixtures/${agent.kind}/${agent.name}-${version(agent)}/`, import.meta.url);
   await mkdir(folder, { recursive: true });
-  reply = reply.replaceAll(/^.*"(availableCommands|configOptions)".*\n/gm, "");
+  reply = reply.replaceAll(/^.*"(availableCommands|configOptions|installationId)".*\n/gm, "");
   await writeFile(new URL(`${scene}.${agent.kind === "opencode" ? "sse" : "ndjson"}`, folder), reply);
 }

@@ -75,19 +75,19 @@ func TestAServerThatMisbehaves(t *testing.T) {
 	for _, tc := range [][2]string{{"crash", `halfthe command`}, {"crash", "exit status 7"}, {"long", "limits.event_size"}, {"hi", "user: before"}} {
 		call := model.Call{New: []model.Message{said(tc[0])}, Checkpoint: checkpoint}
 		call.History = func() ([]model.Message, error) { return []model.Message{said("before"), said(tc[0])}, nil }
-		var got string
+		var got strings.Builder
 		for event, err := range agent.Run(t.Context(), call) {
 			switch e := event.(type) {
 			case model.Checkpoint:
 				checkpoint = e.Value
 			case model.TextDelta:
-				got += e.Text
+				got.WriteString(e.Text)
 			case nil:
-				got += err.Error()
+				got.WriteString(err.Error())
 			}
 		}
-		if !strings.Contains(got, tc[1]) {
-			t.Errorf("%s: want %s in %s", tc[0], tc[1], got)
+		if !strings.Contains(got.String(), tc[1]) {
+			t.Errorf("%s: want %s in %s", tc[0], tc[1], &got)
 		}
 	}
 }

@@ -155,7 +155,6 @@ func (l *link) open(s *server) (err error) {
 		}
 		stream = rpc.Lines(l.process, l.process, s.target.EventSize)
 	} else {
-		//nolint:bodyclose // the connection owns the body
 		socket, _, err := websocket.Dial(ctx, s.endpoint.URL.String(), &websocket.DialOptions{HTTPClient: s.endpoint.Client})
 		if err != nil {
 			return codec.Unreached(err)
