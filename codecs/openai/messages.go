@@ -94,7 +94,7 @@ func readContent(message *jsonx.Object) (parts []model.Part, err error) {
 
 // WriteMessages returns the messages of a request. Each of the assistant's must be
 // one step, and output gives the text of a call's result.
-func WriteMessages(system string, messages []model.Message, output func(model.ToolUse) string) (list []object) {
+func WriteMessages(system string, messages []model.Message, output func(model.ToolUse) string) (list []map[string]any) {
 	if system != "" {
 		list = append(list, object{"role": "system", "content": system})
 	}

@@ -55,7 +55,7 @@ func (t *threads) start(ctx context.Context, req bridge.Request, user string) (*
 	}
 	if id != "" {
 		system := slices.DeleteFunc(slices.Clone(all[:seen]), func(m model.Message) bool { return m.Role != model.System })
-		req.ThreadID, req.Whole, req.Messages, req.Answers = id, false, append(system, all[seen:]...), results(all[seen-1])
+		req.ThreadID, req.Whole, req.Messages, req.Answers = id, false, slices.Concat(system, all[seen:]), results(all[seen-1])
 	}
 	return t.bridge.Start(ctx, req)
 }
@@ -130,17 +130,17 @@ func shown(turns []bridge.TurnLog) (lines []string, whole bool) {
 // change white space, and many write the time into the system prompt.
 func outline(messages []model.Message) (lines []string) {
 	for _, message := range messages {
-		line := strings.Join(strings.Fields(message.Text()), " ")
+		words := strings.Fields(message.Text())
 		for _, part := range message.Parts {
 			switch p := part.(type) {
 			case model.File:
-				line += fmt.Sprintf("\nfile %x", sha256.Sum256([]byte(p.URL+p.Base64)))
+				words = append(words, fmt.Sprintf("\nfile %x", sha256.Sum256([]byte(p.URL+p.Base64))))
 			case model.ToolUse:
-				line += "\ncall " + p.Call.ID
+				words = append(words, "\ncall "+p.Call.ID)
 			}
 		}
-		if line != "" && message.Role != model.System {
-			lines = append(lines, string(message.Role)+": "+line)
+		if len(words) > 0 && message.Role != model.System {
+			lines = append(lines, string(message.Role)+": "+strings.Join(words, " "))
 		}
 	}
 	return lines

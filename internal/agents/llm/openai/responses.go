@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"maps"
+	"strings"
 
 	"github.com/openai/openai-go/v3/packages/param"
 	"github.com/openai/openai-go/v3/responses"
@@ -28,7 +29,7 @@ func streamResponses(ctx context.Context, req llm.Request, emit func(model.ChatE
 	service := responses.NewResponseService(options(req)...)
 	stream := service.NewStreaming(ctx, param.Override[responses.ResponseNewParams](responsesBody(req)))
 	defer func() { _ = stream.Close() }()
-	refusal := ""
+	var refusal strings.Builder
 	for stream.Next() {
 		event := jsonx.Parse([]byte(stream.Current().RawJSON()))
 		switch eventType := event.String("type"); eventType {
@@ -41,7 +42,7 @@ func streamResponses(ctx context.Context, req llm.Request, emit func(model.ChatE
 				emit(model.TextDelta{Text: "\n\n", Reasoning: true})
 			}
 		case "response.refusal.delta":
-			refusal += event.String("delta")
+			refusal.WriteString(event.String("delta"))
 		case "response.output_item.done":
 			finishItem(event.Object("item"), event.Value("item"), emit)
 		case "error":
@@ -58,8 +59,8 @@ func streamResponses(ctx context.Context, req llm.Request, emit func(model.ChatE
 				err = llm.Failed(response.Object("error").String("message"))
 			case reason == "max_output_tokens":
 				err = llm.Truncated(reason)
-			case reason == "content_filter" || refusal != "":
-				err = llm.Refused(cmp.Or(refusal, reason))
+			case reason == "content_filter" || refusal.Len() > 0:
+				err = llm.Refused(cmp.Or(refusal.String(), reason))
 			case eventType == "response.incomplete":
 				err = llm.Stopped(reason)
 			}
