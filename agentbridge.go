@@ -15,6 +15,7 @@ import (
 	"agentbridge/codecs/aisdk"
 	"agentbridge/codecs/mcp"
 	chat "agentbridge/codecs/openai"
+	"agentbridge/internal/agents/agentui"
 	"agentbridge/internal/agents/codex"
 	"agentbridge/internal/agents/demo"
 	"agentbridge/internal/agents/llm/anthropic"
@@ -33,6 +34,7 @@ func Codecs() []codec.Codec {
 	return []codec.Codec{
 		a2a.Codec,
 		acp.Codec,
+		agentui.Codec,
 		agui.Codec,
 		aisdk.Codec,
 		codex.Codec,

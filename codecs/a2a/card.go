@@ -85,7 +85,7 @@ func (s *server) card(r *http.Request, agent bridge.Agent) *a2a.AgentCard {
 		},
 		Capabilities: a2a.AgentCapabilities{
 			Streaming: true, PushNotifications: len(s.Config().PushHosts) > 0,
-			Extensions: append(extra.Extensions, a2a.AgentExtension{
+			Extensions: append(withUI(extra.Extensions), a2a.AgentExtension{
 				URI: extensionURI, Description: "State, activity, sources, sub-agents, usage and client tools, in data parts and metadata.",
 			}),
 		},

@@ -8,6 +8,7 @@ import (
 
 	"github.com/a2aproject/a2a-go/v2/a2a"
 
+	"agentbridge/codecs/a2ui"
 	"agentbridge/internal/codec"
 	"agentbridge/internal/jsonx"
 	"agentbridge/model"
@@ -115,6 +116,10 @@ func (t *task) add(event model.ChatEvent) {
 		t.addFile(e)
 	case model.Data:
 		t.addData(e)
+	case model.Surface:
+		if messages := a2ui.Messages(e, false); messages != nil {
+			t.addPart("surface", uiPart(messages), nil)
+		}
 	case model.Metadata:
 		t.addMetadata(e)
 	case model.End:

@@ -206,6 +206,7 @@ func (x *exchange) start(send *a2a.SendMessageRequest, params []byte) (run *brid
 	if req.Request, req.Messages, req.Answers, err = received(send); err != nil {
 		return nil, err
 	}
+	req.Renderer = rendererOf(send.Message, x.r.Header)
 	req.Header, req.Native, req.TurnID = x.r.Header, codec.Extra(kind, params), string(send.Message.TaskID)
 	if req.ThreadID == "" && req.TurnID == "" {
 		// A retry must find its thread, and strangers who number their messages alike must not share one.
@@ -224,7 +225,7 @@ func (x *exchange) start(send *a2a.SendMessageRequest, params []byte) (run *brid
 // filledForm reads a message that is one data part as the answer to its task's
 // open input, which is how a client that does not know ADK's convention replies.
 func (x *exchange) filledForm(message *a2a.Message) (answer model.Answer, ok bool) {
-	if answer.Value = dataOf(message.Parts[0]); message.TaskID == "" || len(message.Parts) > 1 || answer.Value == nil {
+	if answer.Value = dataOf(message.Parts[0]); message.TaskID == "" || len(message.Parts) > 1 || answer.Value == nil || isUI(message.Parts[0]) {
 		return answer, false
 	}
 	run, err := x.turn(message.TaskID)

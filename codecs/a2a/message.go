@@ -222,7 +222,7 @@ func (r *run) compose(at checkpoint, answers []model.Answer, afresh bool) (*a2a.
 func (r *run) asSent() *a2a.SendMessageRequest {
 	call := r.call
 	send, err := readSend(call.Native.For(kind))
-	if err == nil && (len(call.New) == 0 || len(call.New) == 1 && call.New[0].ID == send.Message.ID) {
+	if err == nil && (len(call.New) == 0 || len(call.New) == 1 && call.New[0].ID == send.Message.ID && call.New[0].UI() == nil) {
 		hadContent := slices.ContainsFunc(send.Message.Parts, isContent)
 		send.Message.Parts = slices.DeleteFunc(send.Message.Parts, func(part *a2a.Part) bool { return len(call.New) == 0 || !isContent(part) })
 		if len(call.New) == 0 && hadContent { // policy has answered within that message's run

@@ -209,6 +209,9 @@ func (r *run) sendMessage(ctx context.Context, send *a2a.SendMessageRequest) err
 	if r.client.bridged() {
 		extensions = append(extensions, extensionURI)
 	}
+	if ui := r.offerUI(send.Message); ui != "" && !slices.Contains(extensions, ui) {
+		extensions = append(extensions, ui)
+	}
 	return r.exchange(ctx, m, send, extensions...)
 }
 

@@ -125,6 +125,9 @@ func partOf(content model.Part) *a2a.Part {
 		}
 		return dress(part, note{Subagent: c.Subagent}, c.Extra)
 	case model.Data:
+		if c.Name == model.UIData {
+			return uiPart(c.Value)
+		}
 		n := note{Name: c.Name, ID: c.ID, Transient: c.Transient, Subagent: c.Subagent}
 		if n.Name == unnamedData {
 			n.Name = ""
@@ -152,6 +155,9 @@ func contentOf(part *a2a.Part, artifact *a2a.Artifact) model.Part {
 	case a2a.Text:
 		return model.Text{Text: string(content), Extra: extra}
 	case a2a.Data:
+		if isUI(part) {
+			return model.Data{Name: model.UIData, Value: dataOf(part)}
+		}
 		if side, ok := sideContent(part, n).event().(model.Part); ok {
 			return side
 		}

@@ -187,8 +187,9 @@ func legacyEvent(event a2a.Event) any {
 // openData turns each data part that holds an object into a map, since the SDK's
 // conversion to 0.3 wraps any other Go value as if it were no object.
 func openData(event a2a.Event) {
-	open := func(parts a2a.ContentParts) {
-		for _, part := range parts {
+	open := func(parts *a2a.ContentParts) {
+		*parts = oneByOne(*parts)
+		for _, part := range *parts {
 			if data := dataOf(part); jsonx.IsObject(data) {
 				part.Content = a2a.Data{Value: members(data)}
 			}
@@ -197,19 +198,19 @@ func openData(event a2a.Event) {
 	switch e := event.(type) {
 	case *a2a.Message:
 		if e != nil {
-			open(e.Parts)
+			open(&e.Parts)
 		}
 	case *a2a.TaskArtifactUpdateEvent:
-		open(e.Artifact.Parts)
+		open(&e.Artifact.Parts)
 	case *a2a.TaskStatusUpdateEvent:
 		openData(e.Status.Message)
 	case *a2a.Task:
 		openData(e.Status.Message)
 		for _, message := range e.History {
-			open(message.Parts)
+			open(&message.Parts)
 		}
 		for _, artifact := range e.Artifacts {
-			open(artifact.Parts)
+			open(&artifact.Parts)
 		}
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"agentbridge/codecs/a2ui"
 	"agentbridge/internal/codec"
 	"agentbridge/internal/jsonx"
 	"agentbridge/model"
@@ -97,6 +98,9 @@ func readBlock(block *jsonx.Object) model.Part {
 		file.Name = name
 	case "resource":
 		resource := block.Object("resource")
+		if resource.String("mimeType") == a2ui.MediaType {
+			return model.Data{Name: model.UIData, Value: jsonx.FromText(resource.String("text"))}
+		}
 		uri = resource.String("uri")
 		file = model.File{MediaType: resource.String("mimeType"), Name: nameIn(uri), Base64: resource.String("blob")}
 		if file.Base64 == "" {
@@ -163,7 +167,11 @@ func writePrompt(call model.Call, takes media) (blocks [][]byte, losses []model.
 			case model.Text:
 				blocks = append(blocks, textBlock(p.Text))
 			case model.Data:
-				blocks = append(blocks, textBlock("\n\n"+string(p.Value)))
+				if model.IsUI(p) && takes.Embedded {
+					blocks = append(blocks, uiBlock(p.Value))
+				} else {
+					blocks = append(blocks, textBlock("\n\n"+string(p.Value)))
+				}
 			case model.File:
 				block := takes.fileBlock(p)
 				if block == nil {
@@ -188,7 +196,7 @@ func asSent(call model.Call, takes media) (blocks [][]byte) {
 		return nil
 	}
 	for _, block := range sent.Prompt {
-		if !takes.takes(jsonx.Parse(block)) {
+		if !takes.takes(jsonx.Parse(block)) || model.IsUI(readBlock(jsonx.Parse(block))) {
 			return nil
 		}
 		blocks = append(blocks, block)

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 
+	"agentbridge/codecs/a2ui"
 	"agentbridge/internal/codec"
 	"agentbridge/internal/config"
 	"agentbridge/internal/jsonx"
@@ -88,6 +89,10 @@ func (e *encoder) Encode(dst []byte, event model.ChatEvent) []byte {
 		}
 		link := jsonx.Open(nil).String("type", "resource_link").String("uri", ev.URL).String("name", cmp.Or(ev.Title, ev.URL))
 		return e.block(dst, chunkKind(false), "", link.Close())
+	case model.Surface:
+		if messages := a2ui.Messages(ev, false); messages != nil {
+			return e.block(dst, chunkKind(false), "", uiBlock(messages))
+		}
 	case model.Activity:
 		return e.activity(dst, ev)
 	case model.ActivityDelta:

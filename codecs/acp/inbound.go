@@ -74,6 +74,7 @@ type clientCapabilities struct {
 	Session struct {
 		Notices model.JSON `json:"notices"`
 	} `json:"session"`
+	Meta map[string]model.JSON `json:"_meta"`
 }
 
 // flushTime is how long a client gets to read the endings of its turns when the bridge stops.
@@ -221,6 +222,7 @@ func (c *client) prompt(id []byte, params *jsonx.Object) ([]byte, error) {
 // request begins a request in a session.
 func (c *client) request(t *thread) bridge.Request {
 	req := c.base
+	req.Renderer = c.renderer()
 	if req.ThreadID, req.Cwd = t.id, t.cwd; t.model != "" {
 		req.Properties = jsonx.Open(nil).String("model", t.model).Close()
 	}

@@ -149,7 +149,7 @@ func (l *link) open() (err error) {
 	}
 	l.conn = rpc.Open(stream, rpc.Peer{Handle: l.handle, Skipped: l.skipped})
 
-	hello := jsonx.Open(nil).Int("protocolVersion", version).Raw("clientCapabilities", []byte(capabilities)).Raw("clientInfo", jsonx.Marshal(self()))
+	hello := jsonx.Open(nil).Int("protocolVersion", version).Raw("clientCapabilities", withUI(capabilities)).Raw("clientInfo", jsonx.Marshal(self()))
 	if err := l.call(ctx, methodInitialize, hello, &l.greeting); errors.Is(err, context.DeadlineExceeded) {
 		return model.Errorf(model.Timeout, "it did not answer initialize within %s; does it speak ACP?", startTime)
 	} else if err != nil {

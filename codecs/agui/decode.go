@@ -26,6 +26,7 @@ type decoder struct {
 	others     map[string]*otherMessage  // open, in roles that are not the assistant's
 	calls      map[string]bool           // whether each has had its result
 	activities map[string]bool
+	surfaces   map[string]model.JSON // the content of A2UI activities
 	chunks     []chunk
 	legacy     [][]byte // on_interrupt events
 }
@@ -172,6 +173,7 @@ func (d *decoder) tool(kind string, o *jsonx.Object, emit emitter) bool {
 		result := readResult(o)
 		d.calls = put(d.calls, result.ID, true)
 		emit(result)
+		drawing(result.Output, "", emit)
 	default:
 		return false
 	}
@@ -245,10 +247,17 @@ func (d *decoder) other(kind string, o *jsonx.Object, data []byte, emit emitter)
 			emit(codec.Malformed("an ACTIVITY_SNAPSHOT had no content"))
 		} else if !d.activities[id] || string(o.Peek("replace")) != "false" {
 			d.activities = put(d.activities, id, true)
+			if o.String("activityType") == surfaceActivity && drawing(content, id, emit) {
+				d.surfaces = put(d.surfaces, id, content)
+				break
+			}
 			emit(model.Activity{ID: id, Type: o.String("activityType"), Content: content, Subagent: subagent(), Extra: rest(o)})
 		}
 	case "ACTIVITY_DELTA":
 		if patch := o.Raw("patch"); bytes.HasPrefix(patch, []byte("[")) {
+			if d.patchSurface(o.String("messageId"), patch, emit) {
+				break
+			}
 			emit(model.ActivityDelta{ID: o.String("messageId"), Type: o.String("activityType"), Patch: patch, Subagent: subagent(), Extra: rest(o)})
 		} else {
 			emit(codec.Malformed("an ACTIVITY_DELTA had no patch"))

@@ -35,6 +35,7 @@ type openText struct{ id, subagent string }
 type openCall struct {
 	name, subagent string
 	args           []byte // so far
+	input          model.JSON
 	// revised says that the call is no longer as it was written, and silent that the client has it.
 	revised, silent bool
 }
@@ -84,6 +85,10 @@ func (e *encoder) encode(event model.ChatEvent) {
 	case model.Activity:
 		b := e.open("ACTIVITY_SNAPSHOT").String("messageId", e.names.message(ev.ID)).String("activityType", ev.Type)
 		e.send(b.Raw("content", ev.Content), ev.Subagent, ev.Extra)
+	case model.Surface:
+		if activity, drawn := surfaceOf(ev, e.names.own); drawn {
+			e.snapshot(activity)
+		}
 	case model.ActivityDelta:
 		b := e.open("ACTIVITY_DELTA").String("messageId", e.names.message(ev.ID)).String("activityType", ev.Type)
 		e.send(b.Raw("patch", ev.Patch), ev.Subagent, ev.Extra)
@@ -195,6 +200,7 @@ func (e *encoder) toolArgs(id, text string) {
 func (e *encoder) toolInput(input model.ToolInput) {
 	context, call := input.Call, e.calls[input.Call.ID]
 	revised := input.Revised
+	call.input = context.Input
 	if !revised {
 		if call.args == nil {
 			e.toolArgs(context.ID, string(context.Input))
@@ -234,6 +240,9 @@ func (e *encoder) toolResult(result model.ToolResult) {
 		b = b.Raw("metadata", jsonx.Open(nil).Raw(resultKey, failure).Merge(notes{Denied: result.Denied}.metadata()).Close())
 	}
 	e.send(b, subagent, result.Extra)
+	if call := e.calls[result.ID]; result.View != nil && call != nil {
+		e.snapshot(viewOf(result.View, e.names.result(result), call.input))
+	}
 	for _, file := range result.Files {
 		if e.old {
 			e.custom(fileEvent, fileValue(file, result.ID), subagent)

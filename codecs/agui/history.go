@@ -98,9 +98,15 @@ type history struct {
 	// old leaves out what 0.x cannot read.
 	old      bool
 	messages [][]byte
+	// ui, if set, is what the client draws now.
+	ui         model.UIVersion
+	activities map[string]int // places in messages, by id
 }
 
 func (h *history) add(message model.Message, names ids) {
+	if h.forClient && len(message.Parts) == 1 && message.UI() != nil { // it sent that as a property
+		return
+	}
 	if message.Role != model.Assistant {
 		content := jsonx.Quote(message.Text())
 		if message.Role == model.User {
@@ -125,13 +131,23 @@ func (h *history) add(message model.Message, names ids) {
 			r.text(p)
 		case model.ToolUse:
 			r.call(p)
+			if h.forClient && p.Result != nil && p.Result.View != nil {
+				r.flush()
+				h.activity(viewOf(p.Result.View, names.result(*p.Result), p.Call.Input))
+			}
 		case model.StepStart:
 			r.flush()
 		case model.Activity:
 			if h.forClient {
 				r.flush()
-				h.messages = append(h.messages, jsonx.Open(nil).String("id", names.message(p.ID)).String("role", "activity").
-					String("activityType", p.Type).Raw("content", p.Content).Optional("subagentRunId", p.Subagent).Close())
+				p.ID = names.message(p.ID)
+				h.activity(p)
+			}
+		case model.Surface:
+			p.For = cmp.Or(h.ui, p.For)
+			if activity, drawn := surfaceOf(p, names.own); drawn && h.forClient {
+				r.flush()
+				h.activity(activity)
 			}
 		}
 	}

@@ -107,8 +107,13 @@ func (in inbound) run(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	e.runID = req.RunID
+	if proxied := jsonx.Parse(req.Properties).Value(proxiedKey); proxied != nil {
+		in.side(w, r, req, proxied, e)
+		return
+	}
+	readUI(&req, !e.old && !e.words)
 	if !slices.ContainsFunc(req.Messages, func(m model.Message) bool { return m.Role != model.System }) &&
-		len(req.Answers) == 0 && in.serveHistory(w, r, req.ThreadID, e) {
+		len(req.Answers) == 0 && in.serveHistory(w, r, req, e) {
 		return
 	}
 	run, err := in.Bridge.Start(r.Context(), req)
@@ -133,8 +138,8 @@ func (in inbound) stream(w http.ResponseWriter, r *http.Request, run *bridge.Run
 // serveHistory answers a client that has no messages, as after a reload, with those
 // of the thread, and then with its run if one is in progress. It reports false if
 // there is no conversation to tell of, so that the request is one for the agent.
-func (in inbound) serveHistory(w http.ResponseWriter, r *http.Request, threadID string, e *encoder) bool {
-	key := codec.Key(r, threadID)
+func (in inbound) serveHistory(w http.ResponseWriter, r *http.Request, req bridge.Request, e *encoder) bool {
+	key := codec.Key(r, req.ThreadID)
 	run, err := in.Bridge.Latest(r.Context(), key)
 	var turns []bridge.TurnLog
 	if err == nil {
@@ -151,7 +156,7 @@ func (in inbound) serveHistory(w http.ResponseWriter, r *http.Request, threadID 
 	if run.Status == bridge.Running {
 		log = log[:start+1] // the rest is streamed
 	}
-	h, spoke := history{forClient: true, old: e.old}, false
+	h, spoke := history{forClient: true, old: e.old, ui: req.Renderer.Version}, false
 	var state model.JSON
 	for _, turn := range turns {
 		if turn.ID == run.TurnID {
@@ -184,13 +189,7 @@ func (in inbound) serveHistory(w http.ResponseWriter, r *http.Request, threadID 
 	if last, _ := log[len(log)-1].(model.End); len(last.Asks) > 0 {
 		end = model.End{Outcome: model.Paused, Asks: last.Asks}
 	}
-	var reply []byte
-	for _, event := range []model.ChatEvent{log[start], model.Accepted{}, end} {
-		reply = e.Encode(reply, event)
-	}
-	w.Header().Set("Content-Type", "text/event-stream")
-	w.Header().Set("Cache-Control", "no-cache")
-	_, _ = w.Write(reply)
+	writeRun(w, e, log[start], end)
 	return true
 }
 

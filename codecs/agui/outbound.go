@@ -64,7 +64,7 @@ func writeRequest(call model.Call) ([]byte, error) {
 	if resume != nil {
 		b = b.Raw("resume", jsonx.Marshal(resume))
 	}
-	properties := withCommand(call.Properties, command, len(resume) > 0)
+	properties := withCommand(withUI(call.Properties, call), command, len(resume) > 0)
 	if native != nil {
 		sent := jsonx.Parse(native)
 		if sent.Skip("resume"); properties != nil {

@@ -251,6 +251,10 @@ func (e *encoder) extension(event model.ChatEvent) {
 			e.out.report(codec.Lost("the sub-agent of data part " + ev.Name))
 		}
 		e.data(ev)
+	case model.Surface:
+		if part := surfacePart(ev); part.Value != nil {
+			e.data(part)
+		}
 	case model.StateSnapshot:
 		e.state = ev.Value
 		e.data(model.Data{Name: statePart, ID: ownID + statePart, Value: e.state})

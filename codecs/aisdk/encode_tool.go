@@ -22,6 +22,7 @@ type call struct {
 	revised  bool
 	answered bool // its result is the client's own
 	settled  bool
+	app      model.JSON // its toolMetadata, if it has a view
 	part
 }
 
@@ -126,6 +127,9 @@ func (e *encoder) toolResult(result model.ToolResult) {
 	c := e.call(result.ID)
 	if c.settled {
 		return // it was denied, and the agent says so too
+	}
+	if result.View != nil && e.version >= v6 {
+		result.Output = e.showView(c, result.View)
 	}
 	e.present(c)
 	for _, file := range result.Files {

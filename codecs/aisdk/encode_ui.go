@@ -112,7 +112,7 @@ func (w *uiWire) callInput(c *call, agents bool) {
 	}
 	theirs.Skip("providerExecuted", "dynamic", "inputEncoding")
 	c.handed = c.handed || !agents
-	b := w.openCall(kind, c, agents).String("toolName", c.Label()).Raw("input", orNull(c.Input))
+	b := w.openCall(kind, c, agents).String("toolName", c.Label()).Raw("input", orNull(c.Input)).Raw("toolMetadata", c.app)
 	w.closeNoted(b, noted, codec.Extra(protocol, theirs.Rest()))
 }
 

@@ -100,9 +100,16 @@ func (w *messageWriter) part(part model.Part, role model.Role, later []model.Par
 	case model.Data:
 		switch {
 		case role == model.User: // most agents show their model no data part
+			if model.IsUI(p) && w.current {
+				w.add(dataFields(typed(dataType(p)), p))
+			}
 			w.add(typed("text").String("text", string(p.Value)))
 		case w.current:
 			w.add(dataFields(typed(dataType(p)), p))
+		}
+	case model.Surface:
+		if p.For = ""; w.current {
+			w.add(dataFields(typed("data-"+model.UIData), surfacePart(p)))
 		}
 	case model.Raw:
 		w.raw(p)

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"agentbridge/bridge"
+	"agentbridge/codecs/a2ui"
 	"agentbridge/internal/codec"
 	"agentbridge/internal/config"
 	"agentbridge/internal/jsonx"
@@ -130,6 +131,7 @@ func readRequest(body []byte, v version, req *bridge.Request) (continues *model.
 	}
 	req.ThreadID, req.Whole, req.Tied, req.Rewind = chat.ID, true, true, regenerate
 	req.Properties, req.Native = without(body, requestKeys...), codec.Extra(protocol, body)
+	req.Renderer = a2ui.Declared(req.Properties)
 	if v == v4 || v4Shaped {
 		req.Native.Protocol = protocolV4
 	}

@@ -64,6 +64,7 @@ func (o *outbound) Run(ctx context.Context, call model.Call) iter.Seq2[model.Cha
 }
 
 func (o *outbound) post(ctx context.Context, call model.Call, agent version) (*http.Response, error) {
+	call.Properties = withCatalogs(call)
 	body, err := writeRequest(call, agent)
 	if err != nil {
 		return nil, err

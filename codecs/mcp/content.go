@@ -9,6 +9,7 @@ import (
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"agentbridge/codecs/a2ui"
 	"agentbridge/internal/codec"
 	"agentbridge/internal/jsonx"
 	"agentbridge/model"
@@ -103,6 +104,9 @@ func readBlock(block *jsonx.Object) model.ChatEvent {
 	case "resource":
 		resource := block.Object("resource")
 		uri, text := resource.String("uri"), resource.String("text")
+		if resource.String("mimeType") == a2ui.MediaType {
+			return model.Data{Name: model.UIData, Value: jsonx.FromText(text)}
+		}
 		if ownType == partData && jsonx.Valid([]byte(text)) {
 			return model.Data{Name: name, ID: own.String("id"), Value: model.JSON(text)}
 		}

@@ -9,6 +9,7 @@ import (
 
 	"agentbridge/internal/codec"
 	"agentbridge/internal/jsonx"
+	"agentbridge/internal/mcpclient"
 	"agentbridge/model"
 )
 
@@ -136,6 +137,9 @@ func (d *decoder) result(result *jsonx.Object, emit emitter) (end model.End, res
 			spoke = true
 			emit(model.TextDelta{Text: text})
 		}
+	}
+	if messages := result.Object("_meta").Object(mcpclient.A2UIExtension).Value("messages"); messages != nil {
+		emit(model.Data{Name: model.UIData, Value: messages})
 	}
 	if value := result.Value("structuredContent"); value != nil {
 		if !spoke && !d.streamed && !failed {

@@ -125,7 +125,7 @@ func (d *delegation) begin(ctx context.Context) (run *bridge.Run, err error) {
 	}
 
 	req := d.request()
-	message, err := d.args.message()
+	message, err := d.message()
 	if err != nil {
 		return nil, err
 	}
@@ -145,6 +145,7 @@ func (d *delegation) begin(ctx context.Context) (run *bridge.Run, err error) {
 
 func (d *delegation) request() bridge.Request {
 	req := bridge.Request{Principal: d.host.principal, Agent: d.args.Agent, Protocol: kind}
+	req.Renderer = d.renderer()
 	if req.Header = (http.Header{}); d.call.Extra != nil {
 		maps.Copy(req.Header, d.call.Extra.Header)
 	}

@@ -32,6 +32,7 @@ type encoder struct {
 	blocks     []sdk.Content
 	data       map[part]int // the index in blocks of data that may be replaced
 	structured model.JSON
+	view       *model.View
 	notes      []string
 	usage      []wireUsage
 	calls      map[string]string // labels, by id
@@ -183,6 +184,10 @@ func (e *encoder) gather(event model.ChatEvent) {
 		e.add(sourceBlock(ev))
 	case model.Data:
 		e.addData(ev)
+	case model.Surface:
+		e.addSurface(ev)
+	case model.ToolResult:
+		e.view = cmp.Or(ev.View, e.view)
 	case model.End:
 		for _, usage := range ev.Usage {
 			e.usage = append(e.usage, wireUsage(usage))
@@ -246,6 +251,9 @@ func (e *encoder) result(how outcome, notes ...string) *sdk.CallToolResult {
 	}
 	if result.Content = append(result.Content, e.blocks...); e.structured != nil {
 		result.StructuredContent = e.structured
+	}
+	if e.view != nil {
+		showView(result, e.view)
 	}
 	for _, note := range notes {
 		result.Content = append(result.Content, ownWords(partNote, note))

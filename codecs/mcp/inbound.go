@@ -70,7 +70,7 @@ func (in *inbound) setUp() {
 		SetCacheable: func(_ context.Context, _ sdk.Request, c *sdk.Cacheable) { c.CacheScope = "private" },
 	})
 	in.server.AddTool(delegateTool(nil, ""), in.delegate)
-	in.server.AddReceivingMiddleware(in.tailor)
+	in.server.AddReceivingMiddleware(in.serveViews, in.tailor)
 
 	// The daemon has checked Host and Origin, and ServeHTTP the body's size.
 	options := sdk.StreamableHTTPOptions{
@@ -176,7 +176,7 @@ func (in *inbound) keep(h *host, session *sdk.ServerSession) {
 func (in *inbound) tailor(next sdk.MethodHandler) sdk.MethodHandler {
 	return func(ctx context.Context, method string, req sdk.Request) (sdk.Result, error) {
 		session, h := req.GetSession().(*sdk.ServerSession), hostOf(ctx)
-		if feature, _, _ := strings.Cut(method, "/"); feature == "prompts" || feature == "resources" {
+		if feature, _, _ := strings.Cut(method, "/"); feature == "prompts" || feature == "resources" && !in.viewable(h) {
 			// Hosts of the 2025 revisions ask for these unoffered, and take an empty list better.
 			if params := session.InitializeParams(); params != nil && params.ProtocolVersion >= mcpclient.Stateless {
 				return nil, &jsonrpc.Error{Code: jsonrpc.CodeMethodNotFound, Message: "the bridge offers no " + feature}

@@ -49,7 +49,8 @@ func (o *outbound) Describe(ctx context.Context) (model.Description, error) {
 		return model.Description{}, err
 	}
 	yes := model.Capability{Support: model.Available}
-	return model.Description{Name: tool.Title, Description: tool.Description, Capabilities: map[model.Feature]model.Capability{
+	view := codec.Extra(kind, jsonx.Open(nil).Optional("view", mcpclient.ViewURI(tool)).Close())
+	return model.Description{Name: tool.Title, Description: tool.Description, Extra: view, Capabilities: map[model.Feature]model.Capability{
 		model.Approvals: yes, model.Cancel: yes,
 		model.Streaming:   {Support: model.Degraded, Reason: "an MCP tool shows its progress, and answers at the end"},
 		model.Attachments: {Support: model.Unsupported, Reason: "an MCP tool gets only the user's text"},
@@ -124,8 +125,8 @@ func (o *outbound) request(ctx context.Context, call model.Call) (params sdk.Cal
 	}
 	var texts []string
 	for _, message := range call.New {
-		texts = append(texts, message.Text())
-		if slices.ContainsFunc(message.Parts, func(p model.Part) bool { _, isText := p.(model.Text); return !isText }) {
+		texts = append(texts, message.Text()+string(message.UI()))
+		if slices.ContainsFunc(message.Parts, func(p model.Part) bool { _, isText := p.(model.Text); return !isText && !model.IsUI(p) }) {
 			due = append(due, codec.Lost("what the user attached"))
 		}
 	}
@@ -148,9 +149,12 @@ func (o *outbound) request(ctx context.Context, call model.Call) (params sdk.Cal
 		arguments[name] = thread
 	}
 	arguments[argument] = seed + strings.Join(texts, "\n\n")
-	params = sdk.CallToolParams{Name: o.name, Arguments: arguments}
+	params = sdk.CallToolParams{Name: o.name, Arguments: arguments, Meta: sdk.Meta{}}
 	if call.Properties != nil {
-		params.Meta = sdk.Meta{metaProperties: call.Properties}
+		params.Meta[metaProperties] = call.Properties
+	}
+	if n := len(call.New); n > 0 && call.New[n-1].UI() != nil {
+		params.Meta[mcpclient.A2UIExtension] = map[string]model.JSON{"messages": call.New[n-1].UI()}
 	}
 	return params, due, nil
 }
@@ -162,7 +166,7 @@ func (o *outbound) Run(ctx context.Context, call model.Call) iter.Seq2[model.Cha
 		defer stop()
 		params, due, err := o.request(ctx, call)
 		if err == nil {
-			x := &exchange{ctx: ctx, call: call, events: make(chan model.ChatEvent)}
+			x := &exchange{ctx: ctx, call: call, tool: o.tool.Load(), events: make(chan model.ChatEvent)}
 			failed := make(chan error, 1)
 			go func() { failed <- x.run(o.server, params) }()
 			for running := true; running; {
@@ -190,6 +194,7 @@ func (o *outbound) Run(ctx context.Context, call model.Call) iter.Seq2[model.Cha
 type exchange struct {
 	ctx     context.Context
 	call    model.Call
+	tool    *sdk.Tool
 	decoder decoder
 	events  chan model.ChatEvent
 }
@@ -199,6 +204,11 @@ func (x *exchange) run(server *mcpclient.Server, params sdk.CallToolParams) erro
 		result, err := server.Call(x.ctx, x.call, params, x)
 		if err != nil {
 			return err
+		}
+		if view := server.View(x.tool, result); view != nil { // hosts show a view as the result of a call
+			id := "view-" + x.call.RunID
+			x.emit(model.ToolInput{Call: model.ToolCallContext{ID: id, Name: params.Name, Input: marshal(params.Arguments), Executor: model.ByAgent}})
+			x.emit(model.ToolResult{ID: id, Output: view.Result, View: view})
 		}
 		end, resume := x.decoder.result(jsonx.Parse(marshal(result)), x.emit)
 		if resume == "" {

@@ -109,6 +109,13 @@ type Agent struct {
 	// Arguments are given to an MCP tool in every call.
 	Arguments Schema `yaml:"arguments"`
 
+	// QuietTime is how long an AgentUI backend must send nothing for its turn to end. Default 2s.
+	QuietTime Duration `yaml:"quiet_time"`
+	// MessageAction names the AgentUI action that takes the user's text, in the member Argument. Default chat.send and message.
+	MessageAction string `yaml:"message_action"`
+	// Components are A2UI components by AgentUI node type, with "$NAME" for a prop. Default: a plain card.
+	Components map[string]Schema `yaml:"components"`
+
 	// Cwd is the folder that the agent works in. Default: the bridge's.
 	Cwd Path `yaml:"cwd"`
 	// AllowCwd are further folders that a client may choose, with all below them. Default: none.

@@ -46,11 +46,10 @@ func visible(tool *sdk.Tool, to string) bool {
 
 // View is what goes in the [model.ToolResult] of a call. It is nil for a tool with no view.
 func (s *Server) View(tool *sdk.Tool, result *sdk.CallToolResult) *model.View {
-	uri := ViewURI(tool)
-	if uri == "" || result == nil {
+	if tool == nil || result == nil || ViewURI(tool) == "" {
 		return nil
 	}
-	return &model.View{URI: uri, Server: s.target.Name, Result: plain(result)}
+	return &model.View{URI: ViewURI(tool), Server: s.target.Name, Result: plain(result)}
 }
 
 // plain is a result without what belongs to the exchange that brought it.

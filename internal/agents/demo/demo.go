@@ -1,5 +1,5 @@
 // Package demo is a scripted agent that needs no key and no network. It shows
-// streaming, reasoning, a tool call and an approval.
+// streaming, reasoning, a tool call and an approval, and a form when asked for one.
 package demo
 
 import (
@@ -37,7 +37,7 @@ func (agent) Describe(context.Context) (model.Description, error) {
 		Description: "A scripted agent, with no model behind it. It counts your words, and asks before it pretends to save them.",
 		Skills: []model.Skill{{
 			ID: "tour", Name: "Tour", Description: "Shows streaming, reasoning, a tool call and an approval.",
-			Tags: []string{"demo"}, Examples: []string{"Hello there"},
+			Tags: []string{"demo"}, Examples: []string{"Hello there", "Show me a form"},
 		}},
 		Capabilities: map[model.Feature]model.Capability{
 			model.Streaming: yes, model.Reasoning: yes, model.ToolCalls: yes, model.Approvals: yes, model.Rewind: yes, model.Cancel: yes,
@@ -49,6 +49,9 @@ func (agent) Describe(context.Context) (model.Description, error) {
 func (agent) Run(ctx context.Context, call model.Call) iter.Seq2[model.ChatEvent, error] {
 	return func(yield func(model.ChatEvent, error) bool) {
 		script := tour(call)
+		if n := len(call.New); n > 0 && formScript(call.New[n-1]) != nil {
+			script = formScript(call.New[n-1])
+		}
 		if len(call.New) == 0 && len(call.Answers) > 0 {
 			script = afterAnswer(call.Answers[0])
 		}
