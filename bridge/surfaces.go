@@ -1,6 +1,7 @@
 package bridge
 
 import (
+	"bytes"
 	"cmp"
 	"slices"
 
@@ -13,6 +14,8 @@ type canvas struct {
 	a2ui.Surfaces
 	// changed are those that a client which does not draw has yet to be told of.
 	changed []model.Surface
+	// reshaped names those among them whose components changed. New data alone, such as a confirmation, asks nothing again.
+	reshaped []string
 }
 
 // canvas reads the logs that have surfaces, when a call first needs them.
@@ -49,6 +52,9 @@ func (c *call) draw(data model.Data) {
 	for _, event := range canvas.Apply(data, c.request.Renderer.Version) {
 		if surface, ok := event.(model.Surface); ok {
 			canvas.changed = replace(canvas.changed, surface)
+			if bytes.Contains(surface.Change, []byte(`"components":`)) {
+				canvas.reshaped = append(canvas.reshaped, surface.ID)
+			}
 		}
 		c.turn.normalizer.Push(event)
 	}
@@ -60,15 +66,18 @@ func (c *call) describeSurfaces(finished bool) {
 	if c.surfaces == nil {
 		return
 	}
-	changed, renderer, n := c.surfaces.changed, c.request.Renderer, c.turn.normalizer
-	c.surfaces.changed = nil
+	changed, reshaped, renderer, n := c.surfaces.changed, c.surfaces.reshaped, c.request.Renderer, c.turn.normalizer
+	c.surfaces.changed, c.surfaces.reshaped = nil, nil
 	if renderer.Version != model.NoUI && (renderer.Version != "" || c.request.acts()) {
 		return
 	}
 	// An app that is written for its agent may draw without saying so, and an ask would block it.
 	asks := finished && renderer.Forms && (renderer.Version == model.NoUI || c.request.Protocol != c.thread.agent.Protocol)
 	for _, surface := range slices.Backward(changed) {
-		if ask, simple := a2ui.Form(surface); simple && asks && len(n.Asks()) == 0 {
+		if !asks || len(n.Asks()) > 0 || !slices.Contains(reshaped, surface.ID) {
+			continue
+		}
+		if ask, simple := a2ui.Form(surface); simple {
 			n.Push(model.Asked{Ask: ask})
 		}
 	}

@@ -68,7 +68,8 @@ for (const { agent, client, scenarios } of directPairs) {
       if (requests.includes(scenario.name) && i === exchanges.length - 1) {
         await write("request.json", `${JSON.stringify(JSON.parse(exchange.body), null, 2)}\n`);
       }
-      if (replies.includes(scenario.name) && producer === agent.name && (i === 0 || both.includes(scenario.name))) {
+      const kept = replies.includes(scenario.name) && (i === 0 || both.includes(scenario.name));
+      if (kept && producer === agent.name && replyText(exchange) !== "") {
         const [type = ""] = String(exchange.response?.headers.get("content-type")).split(";");
         await write(suffixes[type] ?? "txt", replyText(exchange));
       }

@@ -78,7 +78,10 @@ func dress(part *a2a.Part, n note, extra *model.Extra) *a2a.Part {
 }
 
 // ownKeys are the metadata that this codec gives meaning to.
-var ownKeys = []string{noteKey, quotedKey, adkThought, adkPartial, adkLongRunning, adkUsage, geminiKey}
+var ownKeys = []string{
+	noteKey, quotedKey, adkThought, adkPartial, adkLongRunning, adkUsage, geminiKey,
+	"a2uiRendererCapabilities", "a2uiRendererDataModel", "a2uiClientCapabilities", "a2uiClientDataModel",
+}
 
 // foreign returns the metadata that only the app understands, or nil.
 func foreign(metadata map[string]any) (rest map[string]any) {

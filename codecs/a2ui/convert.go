@@ -1,6 +1,9 @@
 package a2ui
 
 import (
+	"encoding/hex"
+	"fmt"
+	"regexp"
 	"strings"
 
 	"agentbridge/model"
@@ -55,6 +58,7 @@ func convert(message object, from, to model.UIVersion) (messages []any) {
 
 // raise turns a component of 0.9 into one of 1.0.
 func raise(c object) {
+	renameIDs(c)
 	context := obj(obj(obj(c["action"])["event"])["context"])
 	if context != nil { // its keys are the agent's, and may be "path"
 		context[ownKey] = nil
@@ -96,6 +100,47 @@ func raise(c object) {
 		}
 		delete(c, "validationRegexp")
 	}
+}
+
+var (
+	notIdentifier = regexp.MustCompile(`^[^A-Za-z_]|[^\w]|_x`)
+	escapedInID   = regexp.MustCompile(`_x([0-9a-f]{2})+_`)
+)
+
+// renameIDs makes each id in a component an identifier, as 1.0's renderers demand: "a-b" becomes "a_x2d_b".
+func renameIDs(c object) {
+	escaped := func(v any) any {
+		id, ok := v.(string)
+		if !ok {
+			return v
+		}
+		return notIdentifier.ReplaceAllStringFunc(id, func(match string) string { return fmt.Sprintf("_x%x_", match) })
+	}
+	in := func(o object, keys ...string) {
+		for _, key := range keys {
+			if o[key] != nil {
+				o[key] = escaped(o[key])
+			}
+		}
+	}
+	if in(c, "id", "child"); c["component"] == "Modal" {
+		in(c, "trigger", "content")
+	}
+	in(obj(c["children"]), "componentId")
+	for i, child := range arr(c["children"]) {
+		arr(c["children"])[i] = escaped(child)
+	}
+	for _, tab := range arr(c["tabs"]) {
+		in(obj(tab), "child")
+	}
+}
+
+// originalID undoes renameIDs.
+func originalID(id string) string {
+	return escapedInID.ReplaceAllStringFunc(id, func(match string) string {
+		text, _ := hex.DecodeString(match[2 : len(match)-1]) // the pattern has checked it
+		return string(text)
+	})
 }
 
 // ownKey marks, for a moment, an object that is neither a binding nor a call. It is not UTF-8, so no message has it.

@@ -303,6 +303,9 @@ func (s *Surfaces) ForAgent(sent model.JSON) (model.JSON, error) {
 		if version == model.UI10 || kind != "action" && kind != "error" {
 			continue
 		}
+		if kind == "action" {
+			body["sourceComponentId"] = originalID(str(body["sourceComponentId"]))
+		}
 		delete(body, "userMessage")
 		delete(body, "metadata")
 		if message["version"] = string(version); version == model.UI08 {

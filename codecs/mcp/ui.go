@@ -106,8 +106,10 @@ func (in *inbound) serveViews(next sdk.MethodHandler) sdk.MethodHandler {
 			return result, in.side(ctx, method, req, result)
 		}
 		if method == "resources/read" {
-			result := &sdk.ReadResourceResult{Cacheable: sdk.Cacheable{CacheScope: "private"}}
-			return result, in.side(ctx, method, req, result)
+			result := new(sdk.ReadResourceResult)
+			err := in.side(ctx, method, req, result)
+			result.CacheScope = "private"
+			return result, err
 		}
 		result, err := next(ctx, method, req)
 		if err != nil {
@@ -122,7 +124,9 @@ func (in *inbound) serveViews(next sdk.MethodHandler) sdk.MethodHandler {
 		case *sdk.DiscoverResult:
 			r.Capabilities = withResources(*r.Capabilities)
 		case *sdk.ListResourcesResult:
-			_ = in.side(brief, method, req, r)
+			var theirs sdk.ListResourcesResult
+			_ = in.side(brief, method, req, &theirs)
+			r.Resources = append(r.Resources, theirs.Resources...)
 		case *sdk.ListToolsResult:
 			var theirs sdk.ListToolsResult
 			_ = in.side(brief, method, req, &theirs)

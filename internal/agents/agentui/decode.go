@@ -2,9 +2,9 @@ package agentui
 
 import (
 	"cmp"
+	"encoding/hex"
 	"encoding/json"
 	"maps"
-	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -136,16 +136,16 @@ func (d *decoder) draw(nodes []*node, flat *[]any) []any {
 			_ = json.Unmarshal(jsonx.Marshal(template), &plain)
 			component, _ = fill(plain, n, children).(object)
 		}
-		ids = append(ids, flatten(component, "node/"+url.PathEscape(n.Key), flat))
+		ids = append(ids, flatten(component, "n"+hex.EncodeToString([]byte(n.Key)), flat))
 	}
 	return ids
 }
 
-// keyOf returns the key of the node that a component was drawn for.
+// keyOf returns the key of the node that a component was drawn for. An id holds it in hex, since it must be an identifier.
 func keyOf(id string) string {
-	escaped, _, _ := strings.Cut(strings.TrimPrefix(id, "node/"), "/")
-	key, _ := url.PathUnescape(escaped) // an id that is not ours has no key
-	return key
+	escaped, _, _ := strings.Cut(strings.TrimPrefix(id, "n"), "_")
+	key, _ := hex.DecodeString(escaped) // an id that is not ours has no key
+	return string(key)
 }
 
 // card shows a node of a type that the config does not map.
@@ -195,12 +195,12 @@ func flatten(nested any, id string, flat *[]any) any {
 	}
 	c = maps.Clone(c)
 	if c["id"] = id; c["child"] != nil {
-		c["child"] = flatten(c["child"], id+"/child", flat)
+		c["child"] = flatten(c["child"], id+"_child", flat)
 	}
 	if children, ok := c["children"].([]any); ok {
 		ids := make([]any, len(children))
 		for i, child := range children {
-			ids[i] = flatten(child, id+"/"+strconv.Itoa(i), flat)
+			ids[i] = flatten(child, id+"_"+strconv.Itoa(i), flat)
 		}
 		c["children"] = ids
 	}

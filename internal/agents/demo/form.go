@@ -17,9 +17,9 @@ const form = `[{"version": "1.0", "createSurface": {
 		{"id": "fields", "component": "Column", "children": ["name", "cheer", "send"]},
 		{"id": "name", "component": "TextField", "label": "Your name", "value": {"@path": "/name"}},
 		{"id": "cheer", "component": "CheckBox", "label": "With a cheer", "value": {"@path": "/cheer"}},
-		{"id": "send", "component": "Button", "child": "send-label", "variant": "primary",
+		{"id": "send", "component": "Button", "child": "label", "variant": "primary",
 			"action": {"event": {"name": "greet", "context": {"name": {"@path": "/name"}, "cheer": {"@path": "/cheer"}}}}},
-		{"id": "send-label", "component": "Text", "text": "Greet me"}]}}]`
+		{"id": "label", "component": "Text", "text": "Greet me"}]}}]`
 
 // formScript returns the reply to a request for the form, or to its button. It is nil for any other message.
 func formScript(message model.Message) []model.ChatEvent {
