@@ -1,4 +1,4 @@
-.PHONY: build test race lint interop live live-ci fixtures goldens replicas trials fuzz dist
+.PHONY: build test race lint interop conformance live live-ci fixtures goldens replicas trials fuzz dist
 
 build:
 	CGO_ENABLED=0 go build -o bin/agentbridge ./cmd/agentbridge
@@ -26,8 +26,12 @@ live: build interop/node_modules
 live-ci: build interop/node_modules
 	cd interop/live && npm ci --omit=dev && AGENTS=gemini-cli AGENTBRIDGE=$(CURDIR)/bin/agentbridge node --test live.test.ts
 
+# The official MCP conformance suite, as far as it applies.
+conformance: build interop/node_modules
+	cd interop && npm run conformance
+
 # Records the fixtures again from the official SDKs.
-fixtures: interop/node_modules
+fixtures: build interop/node_modules
 	cd interop && npm run record
 	$(MAKE) goldens
 
