@@ -12,7 +12,14 @@ after(() => bridge.stop());
 
 /** The other scenarios call tools, prompts or resources that only the suite's own server has. */
 const scenarios = {
-  "2025-11-25": ["server-initialize", "server-session-lifecycle", "ping", "tools-list", "server-sse-multiple-streams", "dns-rebinding-protection"],
+  "2025-11-25": [
+    "server-initialize",
+    "server-session-lifecycle",
+    "ping",
+    "tools-list",
+    "server-sse-multiple-streams",
+    "dns-rebinding-protection",
+  ],
   "2026-07-28": ["tools-list", "http-header-validation", "server-sse-multiple-streams", "dns-rebinding-protection"],
 };
 const suite = fileURLToPath(new URL("../node_modules/.bin/conformance", import.meta.url));

@@ -41,7 +41,10 @@ export function form(version: Version): { draw: object[]; confirm(guest: string)
             { version, updateComponents: { surfaceId, components } },
             { version, updateDataModel: { surfaceId, value: dataModel } },
           ],
-    confirm: (guest) => ({ version, updateDataModel: { surfaceId, path: "/status/text", value: `Booked for ${guest}` } }),
+    confirm: (guest) => ({
+      version,
+      updateDataModel: { surfaceId, path: "/status/text", value: `Booked for ${guest}` },
+    }),
   };
 }
 
@@ -87,7 +90,10 @@ export function a2aForm(version: Version, actions: Action[]): Promise<RunningAge
         if (action) actions.push(action);
         const data = action ? [confirm(action.context.guest)] : draw;
         const message = { messageId: randomUUID(), contextId, role: "ROLE_AGENT", parts: [{ data, metadata }] };
-        bus.publish({ kind: "message", data: StreamResponse.fromJSON({ message }).payload?.value } as AgentExecutionEvent);
+        bus.publish({
+          kind: "message",
+          data: StreamResponse.fromJSON({ message }).payload?.value,
+        } as AgentExecutionEvent);
         bus.finished();
       },
       cancelTask: async () => {},

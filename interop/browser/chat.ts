@@ -79,7 +79,8 @@ export const aisdk: Open = (agent, chatId, body) => {
     say: (text) => send({ type: "text", text }),
     act: (message) => send({ type: "data-a2ui", data: [message] }),
     restore: async () => read(await transport.reconnectToStream({ chatId })),
-    surfaces: () => new Map(parts().flatMap((p) => (p.type === "data-a2ui" ? [[p.id ?? "", p.data as Message[]]] : []))),
+    surfaces: () =>
+      new Map(parts().flatMap((p) => (p.type === "data-a2ui" ? [[p.id ?? "", p.data as Message[]]] : []))),
     views: () =>
       parts()
         .filter(isToolUIPart)

@@ -11,6 +11,8 @@ for (const name of ["add", "reset", "audit"]) {
   const button = document.body.appendChild(document.createElement("button"));
   button.textContent = name;
   button.onclick = () =>
-    app.callServerTool({ name, arguments: { step: 2 } }).then(show, (error: Error) => (output.textContent = error.message));
+    app
+      .callServerTool({ name, arguments: { step: 2 } })
+      .then(show, (error: Error) => (output.textContent = error.message));
 }
 void app.connect();

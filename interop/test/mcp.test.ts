@@ -17,7 +17,11 @@ after(() => rm(folder, { recursive: true }));
 
 const info = { name: "host", version: "1.0.0" };
 const capabilities = { elicitation: { form: {} } };
-const command = { command: binary, args: ["stdio", "--as", "mcp", "--agent", "demo=demo:", "--data", folder], stderr: "ignore" as const };
+const command = {
+  command: binary,
+  args: ["stdio", "--as", "mcp", "--agent", "demo=demo:", "--data", folder],
+  stderr: "ignore" as const,
+};
 const params = { name: tool, arguments: { task: "Hello there" } };
 
 describe("stdio --as mcp, with two processes on one store", { concurrency: true }, () => {
@@ -43,4 +47,3 @@ describe("stdio --as mcp, with two processes on one store", { concurrency: true 
     assert.match(String(((await host.callTool(params)) as Result).content[0]?.text), /^Hello!.*You said no/s);
   });
 });
-

@@ -23,7 +23,9 @@ const starting = startBrowser();
 const scripts = await bundle("page", { format: "esm", splitting: true });
 const site = await listen(({ url = "" }, response) => {
   response.setHeader("content-type", scripts.has(url) ? "text/javascript" : "text/html");
-  response.end(scripts.get(url) ?? '<!doctype html><meta charset="utf-8"><script type="module" src="/page.js"></script>');
+  response.end(
+    scripts.get(url) ?? '<!doctype html><meta charset="utf-8"><script type="module" src="/page.js"></script>',
+  );
 });
 
 const actions: Action[] = [];
@@ -41,9 +43,14 @@ const bridge = await startBridge({
   allow_origins: [site.url],
   replay_time: "1m",
   agents: {
-    ...Object.fromEntries(Object.entries(forms).map(([name, { target }]) => [name, { target: `${name.split("-")[0]}:${target}` }])),
+    ...Object.fromEntries(
+      Object.entries(forms).map(([name, { target }]) => [name, { target: `${name.split("-")[0]}:${target}` }]),
+    ),
     demo: { target: "demo:" },
-    counter: { target: `mcp:${counter.target}/#show`, policy: ["add", "audit"].map((tool) => ({ tool, action: "allow" })) },
+    counter: {
+      target: `mcp:${counter.target}/#show`,
+      policy: ["add", "audit"].map((tool) => ({ tool, action: "allow" })),
+    },
   },
 });
 const browser = await starting;
@@ -57,7 +64,9 @@ async function open(t: TestContext, agent: string, client: string, version: stri
   t.after(() => page.close());
   page.setDefaultTimeout(Number(process.env.PATIENCE_MS ?? 15_000));
   page.on("pageerror", (error) => t.diagnostic(`in the page: ${error.message}`));
-  await page.goto(`${site.url}/?${new URLSearchParams({ agent: `${bridge.url}/agents/${agent}`, client, version, say })}`);
+  await page.goto(
+    `${site.url}/?${new URLSearchParams({ agent: `${bridge.url}/agents/${agent}`, client, version, say })}`,
+  );
   return page;
 }
 
@@ -75,7 +84,10 @@ for (const [agent, client, version] of [
       await page.getByRole("textbox").fill(guest);
       await page.getByRole("button", { name: "Book" }).click();
       await page.getByText(`Booked for ${guest}`).waitFor();
-      assert.deepEqual(actions.splice(0).map(({ name, context }) => [name, context]), [["book", { guest }]]);
+      assert.deepEqual(
+        actions.splice(0).map(({ name, context }) => [name, context]),
+        [["book", { guest }]],
+      );
     }
     await page.reload();
     await page.getByText("Booked for Room 8").waitFor();
@@ -95,7 +107,11 @@ for (const client of ["agui", "aisdk"]) {
   test(`an MCP App loads through ${client}, and calls only what it may`, async (t) => {
     const app = (await open(t, "counter", client, "1.0")).frameLocator("iframe");
     await app.getByText("Count: 40").waitFor();
-    for (const [name, outcome] of Object.entries({ add: "Count: 42", reset: "policy allows it by name", audit: "no tool for views" })) {
+    for (const [name, outcome] of Object.entries({
+      add: "Count: 42",
+      reset: "policy allows it by name",
+      audit: "no tool for views",
+    })) {
       await app.getByRole("button", { name }).click();
       await app.getByText(outcome).waitFor();
     }
@@ -104,7 +120,10 @@ for (const client of ["agui", "aisdk"]) {
 }
 
 async function mcpHost(t: TestContext, agent: string, mode: "auto" | "legacy"): Promise<Client> {
-  const host = new Client({ name: "host", version: "1.0.0" }, { capabilities: { elicitation: { form: {} } }, versionNegotiation: { mode } });
+  const host = new Client(
+    { name: "host", version: "1.0.0" },
+    { capabilities: { elicitation: { form: {} } }, versionNegotiation: { mode } },
+  );
   await host.connect(new StreamableHTTPClientTransport(new URL(`${bridge.url}/agents/${agent}/mcp`)));
   t.after(() => host.close());
   return host;
@@ -114,10 +133,13 @@ for (const mode of ["auto", "legacy"] as const) {
   test(`an MCP host (${mode}) gets the view, with its CSP and permissions`, async (t) => {
     const host = await mcpHost(t, "counter", mode);
     const { tools } = await host.listTools();
-    assert.deepEqual(tools.map(({ name, _meta: meta }) => [name, meta?.ui]), [
-      ["delegate_task", { resourceUri: counterPage.uri }],
-      ["add", { visibility: ["app"] }],
-    ]);
+    assert.deepEqual(
+      tools.map(({ name, _meta: meta }) => [name, meta?.ui]),
+      [
+        ["delegate_task", { resourceUri: counterPage.uri }],
+        ["add", { visibility: ["app"] }],
+      ],
+    );
     assert.deepEqual((await host.readResource({ uri: counterPage.uri })).contents, [{ ...counterPage, text: html }]);
     await assert.rejects(host.readResource({ uri: "file:///notes" }), /policy allows it by name/);
     const { structuredContent } = await host.callTool({ name: "delegate_task", arguments: { task: "Count" } });
@@ -128,7 +150,10 @@ for (const mode of ["auto", "legacy"] as const) {
     const host = await mcpHost(t, "a2a-09", mode);
     host.setRequestHandler("elicitation/create", () => ({ action: "accept", content: { "form/guest": "Room 7" } }));
     const { content } = await host.callTool({ name: "delegate_task", arguments: { task: "Hello" } });
-    assert.deepEqual(actions.splice(0).map(({ context }) => context), [{ guest: "Room 7" }]);
+    assert.deepEqual(
+      actions.splice(0).map(({ context }) => context),
+      [{ guest: "Room 7" }],
+    );
     assert.match(JSON.stringify(content[0]), /## Booked for Room 7/);
   });
 }
@@ -140,7 +165,10 @@ test("an AG-UI client with no renderer gets Markdown, and the form as an interru
   assert.match(String(client.messages.at(-1)?.content), /A table is free\n\n\*\*Guest:\*\*/);
   const interruptId = String(client.pendingInterrupts[0]?.id);
   await client.runAgent({ resume: [{ interruptId, status: "resolved", payload: { "form/guest": "Room 7" } }] });
-  assert.deepEqual(actions.splice(0).map(({ context }) => context), [{ guest: "Room 7" }]);
+  assert.deepEqual(
+    actions.splice(0).map(({ context }) => context),
+    [{ guest: "Room 7" }],
+  );
 });
 
 // What the renderers above have drawn, for the golden tests.
@@ -149,6 +177,9 @@ if (process.env.RECORD) {
   await mkdir(folder, { recursive: true });
   for (const version of ["1.0", "v0.9", "0.8"] as const) {
     const { draw, confirm } = form(version);
-    await writeFile(new URL(`${version.replace("v", "")}.jsonl`, folder), [draw, [confirm("Room 7")]].map((list) => `${JSON.stringify(list)}\n`).join(""));
+    await writeFile(
+      new URL(`${version.replace("v", "")}.jsonl`, folder),
+      [draw, [confirm("Room 7")]].map((list) => `${JSON.stringify(list)}\n`).join(""),
+    );
   }
 }

@@ -115,6 +115,14 @@ func TestAnMCPToolRunsOnlyOnceApproved(t *testing.T) {
 	if _, end := send(t, d, saying("Look again")); end.Err == nil || end.Err.Kind != model.Truncated || runs.Load() != 3 {
 		t.Errorf("ended with %v after %d runs", end.Err, runs.Load())
 	}
+	side := model.SideCall{Server: "a/s", Method: "tools/call", Params: model.JSON(`{"name":"peek"}`)}
+	if result, err := d.Bridge.Side(t.Context(), "a", side); !strings.Contains(string(result), "peeked") {
+		t.Errorf("its view got %s, %v", result, err)
+	}
+	side.Server = "a/other"
+	if _, err := d.Bridge.Side(t.Context(), "a", side); err == nil || runs.Load() != 4 {
+		t.Errorf("a view of another server got %v after %d runs", err, runs.Load())
+	}
 }
 
 func TestSubagentsAskTheUserAndAreCancelled(t *testing.T) {
