@@ -38,10 +38,11 @@ fixtures: build interop/node_modules
 goldens:
 	UPDATE_GOLDENS=1 go test ./...
 
-# Needs PostgreSQL's programs and nginx too.
+# Needs PostgreSQL's programs and nginx too. NEWEST= runs every version of each SDK.
+NEWEST ?= 1
 replicas: interop/node_modules
 	go test -tags postgres -parallel 4 ./internal/store
-	go test -tags postgres -parallel 4 -timeout 30m -run 'Replica|Rolling|Nginx' ./internal/rig/trials
+	NEWEST=$(NEWEST) go test -tags postgres -parallel 4 -timeout 30m -run 'Replica|Rolling|Nginx' ./internal/rig/trials
 
 # The long forms of what `make test` runs briefly.
 trials:

@@ -6,13 +6,19 @@ import { agents as allAgents } from "../agents/index.ts";
 import { startBridge } from "../bridge.ts";
 import { clients as allClients } from "../clients/index.ts";
 import { page, protocols, render, Results } from "../pairs.ts";
+import type { Peer } from "../peer.ts";
+import { startReplicas } from "../replicas.ts";
 import { agentKey, propertyMarker } from "../scenarios/app.ts";
 import { scenarios } from "../scenarios/index.ts";
 import { agentName, Play, resultFor } from "../scenarios/scenario.ts";
 
 const kinds = process.env.KINDS?.split(",");
-const agents = allAgents.filter(({ kind }) => kinds?.includes(kind) ?? kind in protocols);
-const clients = allClients.filter(({ kind }) => kinds?.includes(kind) ?? kind in protocols);
+const wanted = ({ kind }: Peer, i: number, all: Peer[]) =>
+  (kinds?.includes(kind) ?? kind in protocols) &&
+  (!process.env.NEWEST || all.findIndex((peer) => peer.kind === kind) === i);
+const agents = allAgents.filter(wanted);
+const clients = allClients.filter(wanted);
+const whole = agents.length === allAgents.length;
 
 const running = await Promise.all(agents.map(async (agent) => ({ agent, ...(await agent.start()) })));
 after(() => running.forEach(({ close }) => close()));
@@ -23,7 +29,8 @@ const entries = running.flatMap(({ agent, target }) =>
     { target: `${agent.kind}:${target}`, ...agent.config, ...scenario.config },
   ]),
 );
-const bridge = await startBridge({ agents: Object.fromEntries(entries) });
+const config = { agents: Object.fromEntries(entries) };
+const bridge = await (process.env.REPLICAS ? startReplicas(config, process.env.REPLICAS) : startBridge(config));
 after(() => bridge.stop());
 
 const results = new Results();
@@ -65,7 +72,7 @@ test("the log has no messages or credentials", () => {
     assert.ok(!bridge.output().includes(text), text);
 });
 
-test("docs/pairs.md shows these results", { skip: kinds && "KINDS leaves out some pairs" }, async () => {
+test("docs/pairs.md shows these results", { skip: !whole && "some pairs were left out" }, async () => {
   const committed = await readFile(page, "utf8");
   const current = render(committed, results);
   if (process.env.UPDATE_PAIRS) await writeFile(page, current);
