@@ -85,6 +85,7 @@ func serve(ctx context.Context, load func() (config.Config, error), stdout, stde
 		return fmt.Errorf("%w; choose another address with --listen", err)
 	}
 	defer func() { _ = listener.Close() }()
+	paceCollector()
 	log := newLog(stderr, cfg.LogLevel)
 	secure, err := auth.TLS(cfg, log)
 	if err != nil {

@@ -35,7 +35,7 @@ func (o outbound) Run(ctx context.Context, call model.Call) iter.Seq2[model.Chat
 		return codec.Fail(err)
 	}
 	return func(yield func(model.ChatEvent, error) bool) {
-		resp, err := o.endpoint.Post(ctx, call, body, "text/event-stream")
+		resp, err := o.endpoint.Post(ctx, &call, body, "text/event-stream")
 		if err != nil {
 			yield(nil, err)
 			return

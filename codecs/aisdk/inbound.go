@@ -50,17 +50,21 @@ func (in inbound) withChat(handle func(w http.ResponseWriter, r *http.Request, c
 	}
 }
 
-func (in inbound) post(w http.ResponseWriter, r *http.Request) {
+// start stands apart from post so that the request is not on the stack of an open stream.
+func (in inbound) start(w http.ResponseWriter, r *http.Request) (run *bridge.Run, continues *model.Message, err error) {
 	req := codec.NewRequest(r, protocol)
-	var continues *model.Message
 	body, err := in.Body(w, r)
 	if err == nil {
 		continues, err = readRequest(body, in.version, &req)
 	}
-	var run *bridge.Run
 	if err == nil {
 		run, err = in.Bridge.Start(r.Context(), req)
 	}
+	return run, continues, err
+}
+
+func (in inbound) post(w http.ResponseWriter, r *http.Request) {
+	run, continues, err := in.start(w, r)
 	if err != nil {
 		codec.Refuse(w, err)
 		return

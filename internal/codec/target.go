@@ -81,8 +81,8 @@ func (t Target) Endpoint(address string) (Endpoint, error) {
 
 // Post sends a call's JSON body, and returns the reply if it is a success of one
 // of the accepted media types. Reading the body drives [model.Call.Batch].
-func (e Endpoint) Post(ctx context.Context, call model.Call, body []byte, accept ...string) (*http.Response, error) {
-	req, err := http.NewRequestWithContext(WithCaller(ctx, call), http.MethodPost, e.URL.String(), bytes.NewReader(body))
+func (e Endpoint) Post(ctx context.Context, call *model.Call, body []byte, accept ...string) (*http.Response, error) {
+	req, err := http.NewRequestWithContext(WithCaller(ctx, *call), http.MethodPost, e.URL.String(), bytes.NewReader(body))
 	if err != nil {
 		return nil, err
 	}
@@ -100,7 +100,7 @@ func (e Endpoint) Post(ctx context.Context, call model.Call, body []byte, accept
 		_ = resp.Body.Close()
 		return nil, model.Errorf(model.BadReply, "it answered with %s, not %s", given, accept[0])
 	}
-	resp.Body = Batched(resp.Body, call)
+	resp.Body = Batched(resp.Body, *call)
 	return resp, nil
 }
 
@@ -202,8 +202,8 @@ func WithCaller(ctx context.Context, call model.Call) context.Context {
 var sharedTransport = func() *http.Transport {
 	t := http.DefaultTransport.(*http.Transport).Clone()
 	t.MaxIdleConns, t.MaxIdleConnsPerHost = 1024, 256
-	t.WriteBufferSize = 1 << 10 // each open stream keeps one, and a larger body goes past it anyway
-	t.DisableCompression = true // a compressor on the agent's side would hold tokens back
+	t.ReadBufferSize, t.WriteBufferSize = 2<<10, 1<<10 // each open stream keeps both, and a larger body goes past them anyway
+	t.DisableCompression = true                        // a compressor on the agent's side would hold tokens back
 	return t
 }()
 

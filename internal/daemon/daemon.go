@@ -84,11 +84,11 @@ func New(cfg config.Config, codecs []codec.Codec, log zerolog.Logger, own map[st
 	if err != nil {
 		return nil, errors.Join(err, d.Shutdown(d.Life))
 	}
-	routes := d.guarded(gate.Wrap(limitRequests(cfg.Limits, d.Mux)))
+	routes := gate.Wrap(limitRequests(cfg.Limits, d.Mux))
 	d.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path == "/healthz" {
 			d.health(w, r)
-		} else {
+		} else if d.guard.Load().admits(w, r) {
 			routes.ServeHTTP(w, r)
 		}
 	})

@@ -49,75 +49,82 @@ func (g *guard) allowsHost(address string) bool {
 	return config.IsLoopback(host) || g.hosts[host] || g.hosts["*"] || g.anyAddress && net.ParseIP(host) != nil
 }
 
-func (d *Daemon) guarded(next http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		g := d.guard.Load()
-		if !g.allowsHost(r.Host) {
-			codec.Refuse(w, model.Errorf(model.Forbidden, "the host %q is not allowed; start the bridge with --allow-host or --public-url to allow it", r.Host))
-			return
-		}
-		origin := r.Header.Get("Origin")
-		if _, host, _ := strings.Cut(origin, "://"); origin == "" || strings.EqualFold(host, r.Host) {
-			next.ServeHTTP(w, r)
-			return
-		}
-		header := w.Header()
-		header.Add("Vary", "Origin")
-		switch {
-		case g.origins[plainOrigin(origin)]:
-			header.Set("Access-Control-Allow-Origin", origin)
-			header.Set("Access-Control-Allow-Credentials", "true")
-		case g.origins["*"]:
-			header.Set("Access-Control-Allow-Origin", "*")
-		default:
-			codec.Refuse(w, model.Errorf(model.Forbidden, "the origin %q is not allowed; start the bridge with --allow-origin to allow it", origin))
-			return
-		}
-		if r.Method == http.MethodOptions && r.Header.Get("Access-Control-Request-Method") != "" {
-			header.Set("Access-Control-Allow-Methods", "GET, POST, DELETE")
-			header.Set("Access-Control-Allow-Headers", r.Header.Get("Access-Control-Request-Headers"))
-			header.Set("Access-Control-Max-Age", "600")
-			w.WriteHeader(http.StatusNoContent)
-			return
-		}
-		header.Set("Access-Control-Expose-Headers", exposedHeaders)
-		next.ServeHTTP(w, r)
-	})
+// admits answers a refusal or a preflight itself, and reports whether r is neither.
+func (g *guard) admits(w http.ResponseWriter, r *http.Request) bool {
+	if !g.allowsHost(r.Host) {
+		codec.Refuse(w, model.Errorf(model.Forbidden, "the host %q is not allowed; start the bridge with --allow-host or --public-url to allow it", r.Host))
+		return false
+	}
+	origin := r.Header.Get("Origin")
+	if _, host, _ := strings.Cut(origin, "://"); origin == "" || strings.EqualFold(host, r.Host) {
+		return true
+	}
+	header := w.Header()
+	header.Add("Vary", "Origin")
+	switch {
+	case g.origins[plainOrigin(origin)]:
+		header.Set("Access-Control-Allow-Origin", origin)
+		header.Set("Access-Control-Allow-Credentials", "true")
+	case g.origins["*"]:
+		header.Set("Access-Control-Allow-Origin", "*")
+	default:
+		codec.Refuse(w, model.Errorf(model.Forbidden, "the origin %q is not allowed; start the bridge with --allow-origin to allow it", origin))
+		return false
+	}
+	if r.Method == http.MethodOptions && r.Header.Get("Access-Control-Request-Method") != "" {
+		header.Set("Access-Control-Allow-Methods", "GET, POST, DELETE")
+		header.Set("Access-Control-Allow-Headers", r.Header.Get("Access-Control-Request-Headers"))
+		header.Set("Access-Control-Max-Age", "600")
+		w.WriteHeader(http.StatusNoContent)
+		return false
+	}
+	header.Set("Access-Control-Expose-Headers", exposedHeaders)
+	return true
 }
 
 const exposedHeaders = "Retry-After, WWW-Authenticate, X-Vercel-AI-UI-Message-Stream, X-Vercel-AI-Data-Stream, A2A-Extensions, X-A2A-Extensions, Mcp-Session-Id"
 
-// limitRequests refuses a request when too many are in progress, in all or for its principal.
+// A requestLimit counts the requests in progress, in all and for each principal.
+type requestLimit struct {
+	limits config.Limits
+	mu     sync.Mutex
+	all    int
+	each   map[string]int
+}
+
 func limitRequests(limits config.Limits, next http.Handler) http.Handler {
-	var (
-		mu   sync.Mutex
-		all  int
-		each = map[string]int{}
-	)
-	count := func(principal string, change int) (inAll, own int) {
-		mu.Lock()
-		defer mu.Unlock()
-		all, own = all+change, each[principal]+change
-		if each[principal] = own; own == 0 {
-			delete(each, principal)
-		}
-		return all, own
-	}
+	l := &requestLimit{limits: limits, each: map[string]int{}}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		principal := codec.Principal(r.Context())
-		inAll, own := count(principal, 1)
-		defer count(principal, -1)
-		var refusal *model.Error
-		switch {
-		case inAll > limits.Requests:
-			refusal = model.Errorf(model.Overloaded, "the bridge is at its limit of %d requests", limits.Requests)
-		case principal != "" && own > limits.RequestsPerPrincipal:
-			refusal = model.Errorf(model.RateLimited, "you are at your limit of %d requests", limits.RequestsPerPrincipal)
-		default:
+		defer l.count(principal, -1)
+		if l.admits(w, principal) {
 			next.ServeHTTP(w, r)
-			return
 		}
-		refusal.RetryAfter = "1"
-		codec.Refuse(w, refusal)
 	})
+}
+
+func (l *requestLimit) count(principal string, change int) (all, own int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.all, own = l.all+change, l.each[principal]+change
+	if l.each[principal] = own; own == 0 {
+		delete(l.each, principal)
+	}
+	return l.all, own
+}
+
+// admits counts a request, and refuses it if it is one too many.
+func (l *requestLimit) admits(w http.ResponseWriter, principal string) bool {
+	var refusal *model.Error
+	switch all, own := l.count(principal, 1); {
+	case all > l.limits.Requests:
+		refusal = model.Errorf(model.Overloaded, "the bridge is at its limit of %d requests", l.limits.Requests)
+	case principal != "" && own > l.limits.RequestsPerPrincipal:
+		refusal = model.Errorf(model.RateLimited, "you are at your limit of %d requests", l.limits.RequestsPerPrincipal)
+	default:
+		return true
+	}
+	refusal.RetryAfter = "1"
+	codec.Refuse(w, refusal)
+	return false
 }

@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"sync"
 
@@ -102,7 +103,7 @@ func Open(dir string, syncing bool) (Store, error) {
 	}
 	address := url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(path), "/"), RawQuery: "_pragma=busy_timeout(10000)"}
 	s, err := open(&sqlite{self: rand.Text(), dir: dir}, address.String(),
-		"PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = 67108864; PRAGMA synchronous = "+level)
+		"PRAGMA journal_mode = WAL; PRAGMA wal_autocheckpoint = 4000; PRAGMA journal_size_limit = 67108864; PRAGMA synchronous = "+level)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
@@ -190,6 +191,8 @@ func (s *sqlite) work() {
 	defer close(s.stopped)
 	var batch []job
 	for range s.wake {
+		// A goroutine that is woken runs next, ahead of others that are about to write too.
+		runtime.Gosched()
 		s.mu.Lock()
 		batch, s.waiting = s.waiting, batch[:0]
 		closed := s.closed

@@ -1,0 +1,29 @@
+package main
+
+import (
+	"os"
+	"runtime"
+	"runtime/debug"
+	"runtime/metrics"
+)
+
+// Go's default lets garbage grow to the size of the live heap. That is too little in a
+// small heap, where the collector then hardly rests, and too much in one of many open
+// streams, which is nearly all live. So garbage may be a share of it, above a floor.
+const (
+	garbageFloor   = 8 << 20
+	garbagePercent = 10
+)
+
+// paceCollector sets the target again after each collection, unless the user has set GOGC.
+func paceCollector() {
+	if os.Getenv("GOGC") != "" {
+		return
+	}
+	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/stack:bytes"}}
+	metrics.Read(samples)
+	const smallestHeap = 4 << 20 // that the runtime applies the percentage to
+	live := max(samples[0].Value.Uint64()+samples[1].Value.Uint64(), smallestHeap)
+	debug.SetGCPercent(max(garbagePercent, int(100*garbageFloor/live)))
+	runtime.AddCleanup(new(*byte), func(struct{}) { paceCollector() }, struct{}{})
+}
