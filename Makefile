@@ -1,4 +1,4 @@
-.PHONY: build test race lint interop conformance live live-ci fixtures goldens replicas trials fuzz dist
+.PHONY: build test race lint interop conformance live live-ci fixtures goldens replicas trials bench fuzz dist
 
 build:
 	CGO_ENABLED=0 go build -o bin/agentbridge ./cmd/agentbridge
@@ -47,6 +47,10 @@ replicas: interop/node_modules
 # The long forms of what `make test` runs briefly.
 trials:
 	KILLS=200 SOAK_ROUNDS=100 go test -v -count=1 -timeout 1h ./internal/rig/trials
+
+# Linux only. With TAGS=postgres it also measures that store.
+bench:
+	go test -tags '$(TAGS)' -p 1 -run XXX -bench . -timeout 1h ./...
 
 FUZZTIME ?= 30s
 fuzz:

@@ -146,10 +146,13 @@ func (d *Daemon) Limit(resource int, value uint64) {
 }
 
 // CPU returns the user and system time of the process.
-func (d *Daemon) CPU() time.Duration {
+func (d *Daemon) CPU() time.Duration { return CPU(d.t, d.cmd.Process) }
+
+// CPU returns the user and system time of any process.
+func CPU(t testing.TB, process *os.Process) time.Duration {
 	var used unix.Timespec
-	if err := unix.ClockGettime(int32(^d.cmd.Process.Pid<<3|2), &used); err != nil { // the id that clock_getcpuclockid makes
-		d.t.Fatal(err)
+	if err := unix.ClockGettime(int32(^process.Pid<<3|2), &used); err != nil { // the id that clock_getcpuclockid makes
+		t.Fatal(err)
 	}
 	return time.Duration(used.Nano())
 }

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"strings"
 	"sync"
 	"testing"
@@ -17,7 +18,12 @@ import (
 	"agentbridge/internal/rig"
 )
 
-func TestMain(m *testing.M) { rig.Main(m) }
+func TestMain(m *testing.M) {
+	if kind := os.Getenv(relayVariable); kind != "" {
+		relay(kind, os.Args[1], os.Args[2])
+	}
+	rig.Main(m)
+}
 
 // agent speaks AG-UI. It obeys every approval that reaches it, so only the bridge
 // can keep its action from running twice. The last user message picks its reply.
@@ -59,8 +65,11 @@ func (a *agent) count(what, thread string, more int) int {
 func (a *agent) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	var in struct {
 		ThreadID string
-		Messages []struct{ Role, Content string }
-		Resume   []struct{ Payload struct{ Approved bool } }
+		Messages []struct {
+			Role    string
+			Content any
+		}
+		Resume []struct{ Payload struct{ Approved bool } }
 	}
 	if err := json.NewDecoder(r.Body).Decode(&in); err != nil {
 		http.Error(w, err.Error(), http.StatusBadRequest)
@@ -69,7 +78,7 @@ func (a *agent) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	var cue string
 	for _, message := range in.Messages {
 		if message.Role == "user" {
-			cue = message.Content
+			cue, _ = message.Content.(string)
 		}
 	}
 	if cue == "mute" {
@@ -173,7 +182,7 @@ func a2aMessage(thread, text string) string {
 }
 
 // expect posts a body, and checks the status and a part of the reply.
-func expect(t *testing.T, url, body string, wantStatus int, want string) {
+func expect(t testing.TB, url, body string, wantStatus int, want string) {
 	t.Helper()
 	if status, reply, err := rig.Do(t.Context(), http.MethodPost, url, body); status != wantStatus || !strings.Contains(reply, want) {
 		t.Errorf("got %d …%s (%v), want %d with %q", status, reply[max(0, len(reply)-400):], err, wantStatus, want)

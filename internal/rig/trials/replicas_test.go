@@ -18,6 +18,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/jackc/pgx/v5"
+
 	"agentbridge/internal/rig"
 )
 
@@ -166,5 +168,24 @@ func TestInteropThroughNginx(t *testing.T) {
 	cmd.Dir, cmd.Env = "../../../interop", append(os.Environ(), "AGENTBRIDGE="+rig.Binary(), "REPLICAS="+rig.StartPostgres(t).URL)
 	if out, err := cmd.CombinedOutput(); err != nil {
 		t.Errorf("%v\n%s", err, out)
+	}
+}
+
+func BenchmarkStores(b *testing.B) {
+	config, database := configFor("agui", startSource(b)), rig.StartPostgres(b).URL
+	for name, store := range map[string]string{"sqlite": "", "postgres": database} {
+		b.Run(name, func(b *testing.B) {
+			d := rig.Start(b, config+"store: '"+store+"'")
+			report(b, map[string]float64{"µs/run": shortRuns(b, d)})
+			if store != "" {
+				var writes, commits float64
+				conn := must(pgx.Connect(b.Context(), store))
+				must(0, conn.QueryRow(b.Context(), `SELECT avg(epoch), (SELECT count(DISTINCT xmin::text) FROM agentbridge_records)::float / count(*)
+					FROM agentbridge_threads`).Scan(&writes, &commits))
+				must(0, conn.Close(b.Context()))
+				report(b, map[string]float64{"writes/run": writes, "commits/run": commits})
+			}
+			perEvent(b, d.CPU, newClient(b, "aisdk", d.URL+"/agents/a"))
+		})
 	}
 }
