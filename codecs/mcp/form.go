@@ -45,17 +45,17 @@ func field(property *jsonx.Object) (schema model.JSON, asJSON bool) {
 		}
 		return b.Close()
 	}
-	switch fieldType := property.String("type"); {
-	case fieldType == "boolean":
+	switch fieldType := property.String("type"); fieldType {
+	case "boolean":
 		return keep(fieldType, "default"), false
-	case fieldType == "number" || fieldType == "integer":
+	case "number", "integer":
 		return keep(fieldType, "minimum", "maximum", "default"), false
-	case fieldType == "array":
+	case "array":
 		if values, _ := choices(property.Object("items")); values != nil {
 			b = b.Raw("items", jsonx.Open(nil).String("type", "string").Raw("enum", jsonx.Marshal(values)).Close())
 			return keep(fieldType, "minItems", "maxItems", "default"), false
 		}
-	case fieldType == "string" || fieldType == "":
+	case "string", "":
 		if values, titles := choices(property); values != nil {
 			if b = b.Raw("enum", jsonx.Marshal(values)); !slices.Equal(values, titles) {
 				b = b.Raw("enumNames", jsonx.Marshal(titles))

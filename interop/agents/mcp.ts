@@ -17,9 +17,11 @@ import { perform, type Turn } from "./perform.ts";
 
 const onlyText = "an MCP tool gets only the user's text";
 
-async function start(mount: (app: Express) => void) {
-  const { target, close } = await serve(mount);
-  return { target: `${target}/#${tool}`, close };
+async function start(mount: (app: Express, closed: AbortSignal) => void) {
+  const life = new AbortController();
+  const { target, close } = await serve((app) => mount(app, life.signal));
+  life.signal.addEventListener("abort", close);
+  return { target: `${target}/#${tool}`, close: () => life.abort() };
 }
 
 export const mcp2026Agent: Agent = {
@@ -96,9 +98,11 @@ function mount2026(app: Express): void {
   app.use((request, response) => handler(request, response, request.body));
 }
 
-function mount2025(app: Express): void {
+function mount2025(app: Express, closed: AbortSignal): void {
   const threads = new Map<string, string[]>();
   const sessions = new Map<string, StreamableHTTPServerTransport>();
+  // A question that nobody answers would keep the process alive until it times out.
+  closed.addEventListener("abort", () => sessions.forEach((transport) => void transport.close()));
   const open = async () => {
     const server = new McpServer(info);
     const inputSchema = { task: z.string(), thread: z.string().optional() };

@@ -120,7 +120,8 @@ function readExtension(type: string, { value, ...note }: Record<string, unknown>
   else if (type === "source") seen.sources.push({ url: String(note.url), title: String(note.title) });
   else if (type === "state") seen.state = value;
   else if (type === "state_delta") seen.state = patched(seen.state);
-  else if (type === "activity") seen.activities.push(value);
+  else if (type === "activity")
+    seen.activities = [value]; // a scene has one, which each snapshot replaces
   else if (type === "activity_delta") seen.activities.push(patched(seen.activities.pop()));
   else if (type === "subagent_start") seen.subagents.push(String(note.name));
 }
