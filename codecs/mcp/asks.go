@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"strings"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -83,8 +84,13 @@ func (d *delegation) modelApproves() bool {
 func responses(run *bridge.Run, given sdk.InputResponseMap) (answers []model.Answer) {
 	events, _ := run.Log()
 	end, _ := events[len(events)-1].(model.End)
+	byID := sdk.InputResponseMap{}
+	for key, reply := range given {
+		_, id, _ := strings.Cut(key, "-") // see inputRequests
+		byID[id] = reply
+	}
 	for _, ask := range end.Asks {
-		if reply, ok := given[ask.ID].(*sdk.ElicitResult); ok && reply != nil {
+		if reply, ok := byID[ask.ID].(*sdk.ElicitResult); ok && reply != nil {
 			answers = append(answers, readAnswer(ask, reply))
 		}
 	}

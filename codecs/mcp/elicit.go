@@ -2,6 +2,7 @@ package mcp
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -22,10 +23,11 @@ const (
 // optionField holds the agent's own way to answer an approval.
 const optionField = "option"
 
+// inputRequests numbers its keys, which are written in sorted order, so that hosts ask in the agent's order.
 func inputRequests(asks []model.Ask) sdk.InputRequestMap {
 	requests := sdk.InputRequestMap{}
-	for _, ask := range asks {
-		requests[ask.ID] = elicitation(ask)
+	for i, ask := range asks {
+		requests[fmt.Sprintf("%02d-%s", i+1, ask.ID)] = elicitation(ask)
 	}
 	return requests
 }
