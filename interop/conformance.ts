@@ -22,7 +22,7 @@ const scenarios = {
   ],
   "2026-07-28": ["tools-list", "http-header-validation", "server-sse-multiple-streams", "dns-rebinding-protection"],
 };
-const suite = fileURLToPath(new URL("../node_modules/.bin/conformance", import.meta.url));
+const suite = fileURLToPath(new URL("./node_modules/.bin/conformance", import.meta.url));
 
 describe("conformance", { concurrency: 2 }, () => {
   for (const [revision, names] of Object.entries(scenarios))
