@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 
 	"github.com/google/uuid"
 
@@ -75,6 +76,10 @@ func (b *Bridge) Start(ctx context.Context, req Request) (run *Run, err error) {
 	}
 	if req.ThreadID == "" {
 		req.ThreadID = uuid.NewString()
+	}
+	// It may be large, and only an agent of the same protocol reads it. A dialect's name begins with its protocol's.
+	if req.Native != nil && !strings.HasPrefix(req.Native.Protocol, agent.Protocol) {
+		req.Native = nil
 	}
 	if len(req.Tools) == 0 {
 		req.Tools = agent.ClientTools

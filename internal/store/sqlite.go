@@ -30,8 +30,8 @@ CREATE TABLE turns (
 	PRIMARY KEY (thread, seq)) WITHOUT ROWID;
 CREATE INDEX asking ON turns (expires) WHERE asks > 0;
 CREATE TABLE records (
-	thread INTEGER NOT NULL, turn INTEGER NOT NULL, epoch INTEGER NOT NULL, data BLOB NOT NULL,
-	UNIQUE (thread, turn, epoch));
+	thread INTEGER NOT NULL, turn INTEGER NOT NULL, epoch INTEGER NOT NULL, piece INTEGER NOT NULL, data BLOB NOT NULL,
+	UNIQUE (thread, turn, epoch, piece));
 CREATE TABLE letters (n INTEGER PRIMARY KEY, owner TEXT NOT NULL, sent INTEGER NOT NULL, body BLOB NOT NULL);
 CREATE TRIGGER thread_deleted AFTER DELETE ON threads BEGIN
 	DELETE FROM turns WHERE thread = old.ref;

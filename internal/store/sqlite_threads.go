@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"slices"
 	"strings"
 	"time"
 )
@@ -42,11 +43,29 @@ func (s *sqlite) KeyOf(_ context.Context, ref int64) (key Key, err error) {
 func (s *sqlite) Records(_ context.Context, ref int64, first, last int, after int64) (records []Record, err error) {
 	err = s.do(false, func() (err error) {
 		records, err = collect(s, recordFields,
-			"SELECT turn, epoch, data FROM records WHERE thread = ? AND turn BETWEEN ? AND ? AND epoch > ? ORDER BY turn, epoch",
+			"SELECT turn, epoch, data FROM records WHERE thread = ? AND turn BETWEEN ? AND ? AND epoch > ? ORDER BY turn, epoch, piece",
 			ref, first, last, after)
 		return err
 	})
-	return records, err
+	return joinPieces(records), err
+}
+
+// pieceSize is how much of a record one row holds, since SQLite makes two copies of what it is given.
+const pieceSize = 1 << 20
+
+func joinPieces(pieces []Record) (records []Record) {
+	for len(pieces) > 0 {
+		record := pieces[0]
+		var data [][]byte
+		for ; len(pieces) > 0 && pieces[0].Turn == record.Turn && pieces[0].Epoch == record.Epoch; pieces = pieces[1:] {
+			data = append(data, pieces[0].Data)
+		}
+		if len(data) > 1 {
+			record.Data = slices.Concat(data...)
+		}
+		records = append(records, record)
+	}
+	return records
 }
 
 // where is the condition on the table of threads, t, that a query stands for.
@@ -127,8 +146,10 @@ func (s *sqlite) write(c Change) (err error) {
 		}
 	}
 	for _, r := range c.Records {
-		if _, err := s.exec("INSERT INTO records VALUES (?, ?, ?, ?)", c.Ref, r.Turn, c.Epoch+1, r.Data); err != nil {
-			return err
+		for n, piece := range slices.Collect(slices.Chunk(r.Data, pieceSize)) {
+			if _, err := s.exec("INSERT INTO records VALUES (?, ?, ?, ?, ?)", c.Ref, r.Turn, c.Epoch+1, n, piece); err != nil {
+				return err
+			}
 		}
 	}
 	return nil

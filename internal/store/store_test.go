@@ -112,6 +112,17 @@ func TestWritesAreReadBack(t *testing.T) {
 	})
 }
 
+func TestALargeRecordIsReadBackWhole(t *testing.T) {
+	contract(t, false, func(t *testing.T, open func() store.Store) {
+		s, change := open(), thread(1, "p", "t")
+		change.Records[0].Data = bytes.Repeat([]byte("0123456"), 500_000)
+		check(t, write(s, change))
+		if records := must(s.Records(t.Context(), 1, 0, 0, 0)); len(records) != 1 || !bytes.Equal(records[0].Data, change.Records[0].Data) {
+			t.Errorf("read %d records", len(records))
+		}
+	})
+}
+
 func TestOnlyOneWriterWinsAnEpoch(t *testing.T) {
 	contract(t, false, func(t *testing.T, open func() store.Store) {
 		s := open()
