@@ -187,6 +187,13 @@ for (const agent of wanted.map((name) => realAgents.find((a) => a.name === name)
       await until("the command has ended", () => !alive(pid()));
       await says(chat, `${word}again`);
     });
+    await play("a change to a file is shown before it is made", page, async ({ chat, word, path }) => {
+      await chat.send(`scene:write:${word}`);
+      for (const part of [word, "hello"]) contains(JSON.stringify(chat.seen().asks[0]?.call?.input), part);
+      assert.ok(!existsSync(path(word)));
+      await chat.answer(true);
+      same([await readFile(path(word), "utf8"), chat.seen().text], ["hello\n", "Done."]);
+    });
     await play("an ignored approval runs nothing", page, async ({ chat, word, path }) => {
       await chat.send(`scene:shell:${word}`);
       await says(chat, `${word}again`);

@@ -22,6 +22,8 @@ interface API {
   /** How a tool's result shows in a request. */
   result: RegExp;
   shell(command: string): Omit<Call, "id">;
+  /** Makes a file that says "hello". */
+  write(path: string): Omit<Call, "id">;
   events(reply: Reply): Iterable<object | string>;
 }
 
@@ -30,6 +32,7 @@ const thought = "Let me think.";
 const chat: API = {
   result: /"role":"tool"/,
   shell: (command) => ({ name: "bash", input: { command, description: "Makes a file" } }),
+  write: (filePath) => ({ name: "write", input: { filePath, content: "hello\n" } }),
   *events({ text, calls = [], hangs }) {
     const chunk = (delta: object, more = {}) => ({ id: "c", choices: [{ index: 0, delta, ...more }] });
     yield chunk({ role: "assistant", reasoning_content: thought });
@@ -48,6 +51,7 @@ const chat: API = {
 const gemini: API = {
   result: /"functionResponse"/,
   shell: (command) => ({ name: "run_shell_command", input: { command } }),
+  write: (path) => ({ name: "write_file", input: { file_path: path, content: "hello\n" } }),
   *events({ text, calls = [], hangs }) {
     const chunk = (parts: object[], more = {}) => ({ candidates: [{ content: { role: "model", parts }, ...more }] });
     yield chunk([{ text: thought, thought: true }]);
@@ -64,6 +68,10 @@ const responses: API = {
   shell: (cmd) => ({
     name: "exec_command",
     input: { cmd, sandbox_permissions: "require_escalated", justification: "Makes a file" },
+  }),
+  write: (path) => ({
+    name: "exec_command",
+    input: { cmd: `apply_patch <<'END'\n*** Begin Patch\n*** Add File: ${path}\n+hello\n*** End Patch\nEND` },
   }),
   *events({ text, calls = [], hangs }) {
     const id = randomUUID();
@@ -119,6 +127,8 @@ function replyTo(api: API, body: string): Reply | undefined {
       return calling(api.shell(`touch ${argument}`));
     case "shells":
       return calling(api.shell(`touch ${argument}a`), api.shell(`touch ${argument}b`));
+    case "write":
+      return calling(api.write(argument));
     case "sleep":
       return calling(api.shell(`echo $$ > ${argument}; exec sleep 60`));
     default:
