@@ -117,7 +117,9 @@ func (d *decoder) take(event a2a.Event) {
 		d.artifact(e.Artifact, e.Append, e.LastChunk)
 	case *a2a.TaskStatusUpdateEvent:
 		d.about(e.Metadata)
-		d.status(e.Status, e.Metadata)
+		if !d.geminiStatus(e) {
+			d.status(e.Status, e.Metadata)
+		}
 	case *a2a.Task:
 		d.snapshot(e)
 	case *a2a.Message:

@@ -20,6 +20,25 @@ var geminiOptions = []model.Option{
 	{ID: "cancel", Name: "Reject"},
 }
 
+// geminiStatus takes an update of Gemini CLI's whose state is not what it says.
+func (d *decoder) geminiStatus(update *a2a.TaskStatusUpdateEvent) bool {
+	status := update.Status
+	if update.Metadata[geminiKey] == nil || status.Message == nil {
+		return false
+	}
+	switch {
+	case update.Metadata["error"] != nil: // its model has failed, and the turn would end like any other
+		status.State = a2a.TaskStateFailed
+	case status.State == a2a.TaskStateInputRequired: // that is its state for as long as an approved call runs
+		status.State = a2a.TaskStateWorking
+		d.pending = func() { d.status(a2a.TaskStatus{State: a2a.TaskStateInputRequired}, update.Metadata) }
+	default:
+		return false
+	}
+	d.status(status, update.Metadata)
+	return true
+}
+
 // gemini takes a data part if it is one of Gemini CLI's. It goes by the shape,
 // since a task's history does not keep the update's metadata.
 func (d *decoder) gemini(data *jsonx.Object) bool {
