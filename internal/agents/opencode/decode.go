@@ -110,8 +110,9 @@ func (d *decoder) fail(failure *jsonx.Object, emit func(model.ChatEvent)) {
 func (d *decoder) content(kind string, p *jsonx.Object, emit func(model.ChatEvent)) {
 	switch kind {
 	case "message.updated":
-		// A summary is OpenCode's compaction of the history, and no answer.
-		if info := p.Object("info"); info.String("role") == "assistant" && !info.Bool("summary") && info.Object("time").Peek("completed") == nil {
+		// A summary is OpenCode's compaction of the history, and no answer. The rest of info
+		// may be newer than the event: a quick reply is "completed" before its parts have come.
+		if info := p.Object("info"); info.String("role") == "assistant" && !info.Bool("summary") {
 			d.replies[info.String("id")] = true
 			d.usage.Provider, d.usage.Model = info.String("providerID"), info.String("modelID")
 		}

@@ -20,7 +20,7 @@ func on(session, kind, members string) string {
 }
 
 func says(session, text string) string {
-	return on(session, "message.updated", `"info":{"id":"m`+text+`","role":"assistant"}`) +
+	return on(session, "message.updated", `"info":{"id":"m`+text+`","role":"assistant","time":{"completed":1}}`) +
 		on(session, "message.part.updated", `"part":{"id":"p`+text+`","messageID":"m`+text+`","type":"text","text":"`+text+`","time":{"end":1}}`)
 }
 
