@@ -46,7 +46,7 @@ replicas: interop/node_modules
 
 # The long forms of what `make test` runs briefly.
 trials:
-	KILLS=200 SOAK_ROUNDS=100 go test -v -count=1 -timeout 1h ./internal/rig/trials
+	KILLS=200 SOAK_ROUNDS=1000 go test -v -count=1 -timeout 1h ./internal/rig/trials
 
 # Linux only. With TAGS=postgres it also measures that store.
 bench:
