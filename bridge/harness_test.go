@@ -131,7 +131,7 @@ func (s *scripted) setDown(down bool) {
 func outline(messages []model.Message) string {
 	var lines []string
 	for _, message := range messages {
-		line := message.Text()
+		line := []byte(message.Text())
 		for _, part := range message.Parts {
 			if use, ok := part.(model.ToolUse); ok {
 				state := "open"
@@ -140,10 +140,10 @@ func outline(messages []model.Message) string {
 				} else if use.Result != nil {
 					state = "closed"
 				}
-				line += fmt.Sprintf("[%s %s]", use.Call.Name, state)
+				line = fmt.Appendf(line, "[%s %s]", use.Call.Name, state)
 			}
 		}
-		lines = append(lines, line)
+		lines = append(lines, string(line))
 	}
 	return strings.Join(lines, "|")
 }

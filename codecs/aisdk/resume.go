@@ -127,7 +127,8 @@ type delivery struct {
 	missed bool
 }
 
-const maxMissed = 1 << 14
+// maxMissed can be small, since a thread that is forgotten falls back on Unheard.
+const maxMissed = 1 << 10
 
 func (m *missedEndings) set(key bridge.ThreadKey, run *bridge.Run, missed bool) {
 	m.mu.Lock()

@@ -136,11 +136,10 @@ func (s *sqlite) migrate(settings string) error {
 	if version > len(migrations) {
 		return errNewer(version, len(migrations))
 	}
-	script := settings
-	for ; version < len(migrations); version++ {
-		script += fmt.Sprintf("; BEGIN IMMEDIATE; %s PRAGMA user_version = %d; COMMIT", migrations[version], version+1)
+	_, err := s.conn.ExecContext(ctx, settings)
+	for ; err == nil && version < len(migrations); version++ {
+		_, err = s.conn.ExecContext(ctx, fmt.Sprintf("BEGIN IMMEDIATE; %s PRAGMA user_version = %d; COMMIT", migrations[version], version+1))
 	}
-	_, err := s.conn.ExecContext(ctx, script)
 	return err
 }
 

@@ -131,7 +131,8 @@ func (a *agent) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			_, err = w.Write([]byte(strings.Repeat("x", 1<<16)))
 		}
 	case cue == "endless reply":
-		for chunk := strings.Repeat("x", 1<<14); say("m", chunk); {
+		for chunk, open := strings.Repeat("x", 1<<14), true; open; {
+			open = say("m", chunk)
 		}
 	default:
 		say("m", "Heard.")

@@ -57,7 +57,7 @@ func awaitHealth(t *testing.T, d *rig.Daemon, want int) {
 }
 
 // awaitText reads a stream up to a text.
-func awaitText(t *testing.T, stream io.Reader, text string) {
+func awaitText(t testing.TB, stream io.Reader, text string) {
 	t.Helper()
 	for lines := bufio.NewScanner(stream); lines.Scan(); {
 		if strings.Contains(lines.Text(), text) {
@@ -148,14 +148,13 @@ func BenchmarkFollowerDelay(b *testing.B) {
 	config := agent.config() + "store: '" + rig.StartPostgres(b).URL + "'"
 	owner, other := rig.Start(b, config), rig.Start(b, config)
 	hold(b, owner.URL+agui.route, agui.message("t", "tick"))
-	lines := bufio.NewScanner(hold(b, other.URL+agui.route, agui.message("t", "tick")).Body)
+	stream := hold(b, other.URL+agui.route, agui.message("t", "tick")).Body
 	var sum, worst time.Duration
 	for b.Loop() {
 		time.Sleep(sum % (50 * time.Millisecond)) // out of step with every poll
 		sent := time.Now()
 		agent.release <- struct{}{}
-		for lines.Scan() && !strings.Contains(lines.Text(), "Tick.") {
-		}
+		awaitText(b, stream, "Tick.")
 		sum, worst = sum+time.Since(sent), max(worst, time.Since(sent))
 	}
 	b.ReportMetric(0, "ns/op")
