@@ -114,8 +114,12 @@ type ThreadInfo struct {
 }
 
 // Threads lists threads, the most recently used first.
-func (b *Bridge) Threads(ctx context.Context, query Query) (list []ThreadInfo, err error) {
-	rows, err := b.store.Threads(ctx, query.stored())
+func (b *Bridge) Threads(ctx context.Context, query Query) ([]ThreadInfo, error) {
+	return b.listThreads(ctx, query.stored())
+}
+
+func (b *Bridge) listThreads(ctx context.Context, query store.Query) (list []ThreadInfo, err error) {
+	rows, err := b.store.Threads(ctx, query)
 	if err != nil {
 		return nil, storeFailed(err)
 	}

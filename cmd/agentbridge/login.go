@@ -9,7 +9,6 @@ import (
 	"runtime"
 	"slices"
 	"strings"
-	"unicode"
 
 	"github.com/spf13/cobra"
 
@@ -17,6 +16,7 @@ import (
 	"agentbridge/internal/config"
 	"agentbridge/internal/daemon"
 	"agentbridge/internal/login"
+	"agentbridge/internal/terminal"
 )
 
 func newLogin() *cobra.Command {
@@ -30,6 +30,7 @@ func newLogin() *cobra.Command {
 		Args: cobra.ExactArgs(1),
 	}
 	s := newSettings(cmd.Flags())
+	cmd.ValidArgsFunction = s.completeAgent(nil)
 	device := cmd.Flags().Bool("device", false, "sign in with a code, in a browser on any machine")
 	noBrowser := cmd.Flags().Bool("no-browser", false, "only print the address to open")
 	scopes := cmd.Flags().StringArray("scope", nil, "another `SCOPE` to ask for (repeatable)")
@@ -52,16 +53,16 @@ func newLogin() *cobra.Command {
 		where, err := account.Login(cmd.Context(), login.Options{
 			Device: *device, Scopes: strings.Fields(strings.Join(*scopes, " ")),
 			Visit: func(address, code string) {
-				_, _ = fmt.Fprintf(out, "To sign in to %s, open:\n\n  %s\n\n", name, printable(address))
+				_, _ = fmt.Fprintf(out, "To sign in to %s, open:\n\n  %s\n\n", name, terminal.Line(address))
 				if *device {
-					_, _ = fmt.Fprintf(out, "The code is %s\n\n", printable(code))
+					_, _ = fmt.Fprintf(out, "The code is %s\n\n", terminal.Line(code))
 				} else if !*noBrowser {
 					openBrowser(cmd.Context(), address)
 				}
 			},
 		})
 		if err != nil {
-			return fmt.Errorf("cannot sign in to %s: %s", name, printable(err.Error()))
+			return fmt.Errorf("cannot sign in to %s: %s", name, terminal.Line(err.Error()))
 		}
 		_, err = fmt.Fprintf(out, "Signed in to %s. Its tokens are kept in %s\n", name, where)
 		return err
@@ -72,6 +73,7 @@ func newLogin() *cobra.Command {
 func newLogout() *cobra.Command {
 	cmd := &cobra.Command{Use: "logout NAME", Short: "Forget and revoke a login", Args: cobra.ExactArgs(1)}
 	s := newSettings(cmd.Flags())
+	cmd.ValidArgsFunction = s.completeAgent(nil)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		_, accounts, err := loadAccounts(cmd, s, args[0])
 		if err != nil {
@@ -97,11 +99,6 @@ func loadAccounts(cmd *cobra.Command, s *settings, name string) (config.Config, 
 	}
 	accounts, err := daemon.Accounts(cfg, agentbridge.Codecs(), newLog(cmd.ErrOrStderr(), cfg.LogLevel), name)
 	return cfg, accounts, err
-}
-
-// printable keeps an issuer's words from steering the terminal.
-func printable(text string) string {
-	return strings.Join(strings.FieldsFunc(text, unicode.IsControl), " ")
 }
 
 // openBrowser may fail unseen, since the address has been printed.

@@ -6,6 +6,8 @@ import (
 	"os"
 
 	"github.com/spf13/cobra"
+
+	"agentbridge/internal/terminal"
 )
 
 // version is set by the linker for a release.
@@ -13,7 +15,7 @@ var version = "0.1.0"
 
 func main() {
 	if err := newRoot().Execute(); err != nil {
-		fmt.Fprintln(os.Stderr, "agentbridge:", err)
+		fmt.Fprintln(os.Stderr, "agentbridge:", terminal.Text(err.Error()))
 		os.Exit(1)
 	}
 }
@@ -32,7 +34,9 @@ func newRoot() *cobra.Command {
 	root.AddCommand(
 		newServe(),
 		newStdio(),
+		newChat(),
 		newTranslate(),
+		newThreads(),
 		newLogin(),
 		newLogout(),
 		newCopyStore(),
@@ -43,5 +47,6 @@ func newRoot() *cobra.Command {
 			},
 		},
 	)
+	completeFlags(root)
 	return root
 }

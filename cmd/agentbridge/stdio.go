@@ -39,6 +39,7 @@ The log goes to standard error. It stops, and so do its runs, when its input is 
 		Args: cobra.NoArgs,
 	}
 	as := cmd.Flags().String("as", "", "the `KIND` of client: "+strings.Join(kinds, ", "))
+	offer(cmd.Flags(), "as", kinds)
 	only := cmd.Flags().String("only", "", "serve just the agent with this `NAME`, of those that the config has")
 	s := newSettings(cmd.Flags())
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -63,10 +64,7 @@ The log goes to standard error. It stops, and so do its runs, when its input is 
 func stdio(ctx context.Context, cfg config.Config, as codec.Codec, stdin io.Reader, stdout, stderr io.Writer) error {
 	ctx, stopSignals := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stopSignals()
-	// A write to a client that has gone must fail, not kill the process before it has stopped its agents.
-	broken := make(chan os.Signal, 1)
-	signal.Notify(broken, syscall.SIGPIPE)
-	defer signal.Stop(broken)
+	defer surviveBrokenPipes()()
 
 	d, err := daemon.New(cfg, agentbridge.Codecs(), newLog(stderr, cfg.LogLevel), nil)
 	if err != nil {
@@ -79,4 +77,12 @@ func stdio(ctx context.Context, cfg config.Config, as codec.Codec, stdin io.Read
 	now, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	cancel()
 	return errors.Join(err, d.Shutdown(now))
+}
+
+// surviveBrokenPipes makes a write to a reader that has gone fail, and not kill the
+// process before it has stopped its agents.
+func surviveBrokenPipes() (undo func()) {
+	broken := make(chan os.Signal, 1)
+	signal.Notify(broken, syscall.SIGPIPE)
+	return func() { signal.Stop(broken) }
 }

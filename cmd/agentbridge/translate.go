@@ -16,6 +16,7 @@ import (
 	"agentbridge"
 	"agentbridge/internal/codec"
 	"agentbridge/internal/config"
+	"agentbridge/internal/terminal"
 	"agentbridge/model"
 )
 
@@ -42,6 +43,8 @@ run failed or was cut off, and with --strict also if anything was reported.`,
 	}
 	from := cmd.Flags().String("from", "", "the stream's `KIND`: "+strings.Join(sources, ", "))
 	to := cmd.Flags().String("to", "", "the `KIND` to write: "+strings.Join(targets, ", "))
+	offer(cmd.Flags(), "from", sources)
+	offer(cmd.Flags(), "to", targets)
 	strict := cmd.Flags().Bool("strict", false, "fail on any repair or loss")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if err := errors.Join(choose("--from", *from, sources), choose("--to", *to, targets)); err != nil {
@@ -78,7 +81,7 @@ func choose(flag, value string, known []string) error {
 func translate(from codec.Codec, to newEncoder, in io.Reader, stdout, stderr io.Writer) (reports int, err error) {
 	report := func(report model.Report) {
 		reports++
-		_, _ = fmt.Fprintln(stderr, report)
+		_, _ = fmt.Fprintln(stderr, terminal.Line(report.String()))
 	}
 	encoder := to(report)
 	text := transform.NewReader(in, unicode.BOMOverride(transform.Nop))

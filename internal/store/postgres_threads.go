@@ -60,10 +60,14 @@ func (p *postgres) Records(ctx context.Context, ref int64, first, last int, afte
 		WHERE thread = $1 AND turn BETWEEN $2 AND $3 AND epoch > $4 ORDER BY turn, epoch`, ref, first, last, after)
 }
 
-const queriedThreads = "principal = $1 AND ($2 = ''::bytea OR agent = $2) AND ($3 = ''::bytea OR t.id = $3)"
+const queriedThreads = "($1::bytea IS NULL OR principal = $1) AND ($2 = ''::bytea OR agent = $2) AND ($3 = ''::bytea OR t.id = $3)"
 
 func (q Query) binaryArgs(more ...any) []any {
-	return append([]any{[]byte(q.Principal), []byte(q.Agent), []byte(q.ThreadID)}, more...)
+	var principal any
+	if !q.Everyone {
+		principal = []byte(q.Principal)
+	}
+	return append([]any{principal, []byte(q.Agent), []byte(q.ThreadID)}, more...)
 }
 
 func (p *postgres) Threads(ctx context.Context, query Query) ([]Thread, error) {

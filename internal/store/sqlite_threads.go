@@ -71,6 +71,9 @@ func joinPieces(pieces []Record) (records []Record) {
 // where is the condition on the table of threads, t, that a query stands for.
 func (q Query) where() (condition string, args []any) {
 	condition, args = "t.principal = ?", []any{q.Principal}
+	if q.Everyone {
+		condition, args = "TRUE", nil
+	}
 	if q.Agent != "" {
 		condition, args = condition+" AND t.agent = ?", append(args, q.Agent)
 	}

@@ -111,6 +111,8 @@ type Change struct {
 // Query selects among one principal's threads or turns. Empty fields match everything.
 type Query struct {
 	Principal, Agent, ThreadID string
+	// Everyone selects among those of all principals instead.
+	Everyone bool
 	// Statuses and Since apply to turns.
 	Statuses      []string
 	Since         time.Time

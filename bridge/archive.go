@@ -1,0 +1,98 @@
+package bridge
+
+import (
+	"context"
+	"errors"
+	"math"
+
+	"agentbridge/internal/store"
+	"agentbridge/model"
+)
+
+// An Archive shows and deletes the threads of a store that bridges may be using.
+// Unlike a bridge, it takes over no run and lets nothing expire.
+type Archive struct{ bridge *Bridge }
+
+// OpenArchive returns the archive of a store, which is closed with it.
+func OpenArchive(kept store.Store) *Archive {
+	b := &Bridge{store: kept, replies: map[string]chan letter{}}
+	b.life, b.stop = context.WithCancel(context.Background())
+	b.workers.Go(b.readLetters) // it owns no thread, so it gets only replies
+	return &Archive{b}
+}
+
+// Close closes the store.
+func (a *Archive) Close() error {
+	a.bridge.stop()
+	a.bridge.workers.Wait()
+	return a.bridge.store.Close()
+}
+
+// Threads lists threads, the most recently used first. With everyone, the query's
+// principal does not count. A limit of zero means all.
+func (a *Archive) Threads(ctx context.Context, query Query, everyone bool) ([]ThreadInfo, error) {
+	stored := query.stored()
+	if stored.Everyone = everyone; query.Limit == 0 {
+		stored.Limit = math.MaxInt32
+	}
+	return a.bridge.listThreads(ctx, stored)
+}
+
+// History returns the turns of a thread as they are stored.
+func (a *Archive) History(ctx context.Context, key ThreadKey) (turns []TurnLog, err error) {
+	row, err := a.find(ctx, key)
+	if err != nil {
+		return nil, err
+	}
+	logs, err := a.bridge.readLogs(ctx, row.Ref, len(row.Turns))
+	if err != nil {
+		return nil, err
+	}
+	for i, turn := range row.Turns {
+		var head turnHead
+		if err := decode(turn.Head, &head); err != nil {
+			return nil, err
+		}
+		if !head.Dropped && len(logs[i]) > 0 {
+			turns = append(turns, TurnLog{ID: turn.ID, Status: Status(turn.Status), Events: logs[i]})
+		}
+	}
+	return turns, nil
+}
+
+// Delete removes a thread. If a bridge is at work on it, that one stops the work and removes it.
+func (a *Archive) Delete(ctx context.Context, key ThreadKey) error {
+	b := a.bridge
+	for range 8 {
+		row, err := a.find(ctx, key)
+		if err != nil {
+			return err
+		}
+		owned := row.Owner != ""
+		if owned {
+			if owned, err = b.store.Alive(ctx, row.Owner); err != nil {
+				return storeFailed(err)
+			}
+		}
+		if owned {
+			if _, err = b.ask(ctx, row.Owner, letter{Op: opDelete, Key: key}); !errors.Is(err, errMoved) {
+				return err
+			}
+		} else if err = b.store.Delete(ctx, row.Ref, row.Epoch); err == nil {
+			return nil
+		} else if !errors.Is(err, store.ErrConflict) {
+			return storeFailed(err)
+		}
+	}
+	return busy(model.Conflict, "%v", errMoved)
+}
+
+func (a *Archive) find(ctx context.Context, key ThreadKey) (store.Thread, error) {
+	row, err := a.bridge.store.Thread(ctx, store.Key(key))
+	if err != nil {
+		return row, storeFailed(err)
+	} else if row.Epoch == 0 {
+		return row, notFound(key.ID)
+	}
+	return row, nil
+}
