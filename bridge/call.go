@@ -79,7 +79,12 @@ func (c *call) invocation(in model.Call, method func(model.Agent, context.Contex
 
 func (t *thread) newCall(u *turn, req *Request) *call {
 	c := &call{thread: t, turn: u, request: req, returned: make(chan struct{}), heard: time.Now()}
-	c.ctx, c.cancel = context.WithCancelCause(context.Background())
+	ctx := context.Background()
+	if witness := t.bridge.hooks.Witness; witness != nil {
+		witness.Began(t.key, u.lastRun().ID, u.head.Client, req.Request) // another process may have begun it
+		ctx = witness.Calling(ctx, t.key, u.lastRun().ID)
+	}
+	c.ctx, c.cancel = context.WithCancelCause(ctx)
 	return c
 }
 
@@ -299,6 +304,9 @@ func (c *call) hold(event model.ChatEvent) {
 // deliver goes on with a blocked agent in the run that has just begun.
 func (c *call) deliver() {
 	t := c.thread
+	if witness := t.bridge.hooks.Witness; witness != nil {
+		witness.Calling(c.ctx, t.key, c.turn.lastRun().ID)
+	}
 	answers, held := t.head.Owed, c.held
 	t.head.Owed, c.held, c.heard = nil, nil, time.Now()
 	t.onCommit = append(t.onCommit, func() {

@@ -23,6 +23,20 @@ type Hooks struct {
 	Ended func(agent, protocol string, outcome model.Outcome)
 	// Reported gets each repair and loss.
 	Reported func(agent string, report model.Report)
+	// Witness is told of single runs.
+	Witness Witness
+}
+
+// A Witness learns which run each thing belongs to, so that it can keep their stories apart.
+type Witness interface {
+	// Began tells of a run, its client's protocol, and a request that it serves. It may tell of one run twice.
+	Began(key ThreadKey, run, protocol string, req model.Request)
+	// Calling says that what the agent sends from now on is this run's. It returns the context to call the agent with.
+	Calling(ctx context.Context, key ThreadKey, run string) context.Context
+	// Sent gets what was passed to [Run.Sent], and must not keep it.
+	Sent(key ThreadKey, run string, frames []byte)
+	Reported(key ThreadKey, run string, report model.Report)
+	Deleted(key ThreadKey)
 }
 
 // Load is what is open in a bridge.
@@ -53,26 +67,30 @@ func (b *Bridge) Reports(agent string) map[model.ReportCode]int64 {
 
 // reporter counts every report of one run, and logs the first of each code.
 type reporter struct {
-	bridge     *Bridge
-	agent, run string
-	logged     []model.ReportCode // guarded by bridge.mu
+	bridge *Bridge
+	key    *ThreadKey
+	run    string
+	logged []model.ReportCode // guarded by bridge.mu
 }
 
 func (r *reporter) report(report model.Report) {
 	b := r.bridge
 	b.mu.Lock()
-	if b.reports[r.agent] == nil {
-		b.reports[r.agent] = map[model.ReportCode]int64{}
+	if b.reports[r.key.Agent] == nil {
+		b.reports[r.key.Agent] = map[model.ReportCode]int64{}
 	}
-	b.reports[r.agent][report.Code]++
+	b.reports[r.key.Agent][report.Code]++
 	level := zerolog.DebugLevel
 	if !slices.Contains(r.logged, report.Code) {
 		level, r.logged = zerolog.WarnLevel, append(r.logged, report.Code)
 	}
 	b.mu.Unlock()
 	if b.hooks.Reported != nil {
-		b.hooks.Reported(r.agent, report)
+		b.hooks.Reported(r.key.Agent, report)
 	}
-	b.log.WithLevel(level).Str("agent", r.agent).Str("run", r.run).
+	if b.hooks.Witness != nil {
+		b.hooks.Witness.Reported(*r.key, r.run, report)
+	}
+	b.log.WithLevel(level).Str("agent", r.key.Agent).Str("run", r.run).
 		Str("code", string(report.Code)).Str("detail", report.Detail).Msg(string(report.Kind))
 }

@@ -204,5 +204,8 @@ func (t *thread) remove(ctx context.Context) error {
 	if err != nil && !errors.Is(err, store.ErrConflict) {
 		return storeFailed(err)
 	}
+	if witness := t.bridge.hooks.Witness; witness != nil {
+		witness.Deleted(t.key)
+	}
 	return err
 }

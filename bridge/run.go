@@ -63,7 +63,7 @@ func (u *turn) view(ctx context.Context, n int) (*Run, error) {
 	t := u.thread
 	run := &Run{ThreadID: t.key.ID, TurnID: u.id, ID: u.head.Runs[n].ID, Status: u.status, Updated: u.updated, log: u.log}
 	run.Unheard = u.head.Unheard && !u.active()
-	run.reporter = &reporter{bridge: t.bridge, agent: t.key.Agent, run: run.ID}
+	run.reporter = &reporter{bridge: t.bridge, key: &t.key, run: run.ID}
 	if u.headChanged {
 		run.Updated = time.Now()
 	}
@@ -86,6 +86,16 @@ func (r *Run) Log() (events []model.ChatEvent, start int) { return r.log.snapsho
 
 // Report counts and logs what a client's codec could not carry.
 func (r *Run) Report(report model.Report) { r.reporter.report(report) }
+
+// Witnessed reports whether [Run.Sent] does anything.
+func (r *Run) Witnessed() bool { return r.reporter.bridge.hooks.Witness != nil }
+
+// Sent shows the [Witness] whole frames that a client's codec has written of this run.
+func (r *Run) Sent(frames []byte) {
+	if r.Witnessed() {
+		r.reporter.bridge.hooks.Witness.Sent(*r.reporter.key, r.ID, frames)
+	}
+}
 
 // Follow passes the log to sink from an index on, and returns after this run's End.
 func (r *Run) Follow(ctx context.Context, from int, sink Sink) error {

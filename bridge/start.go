@@ -199,7 +199,7 @@ func (t *thread) placeKnown(ctx context.Context, req *Request, m *match) (*turn,
 	case answered(current.head.Asks): // the agent took the question back, and went on
 		return current, len(current.head.Runs) - 1, nil
 	case len(claims) > 0:
-		(&reporter{bridge: t.bridge, agent: t.key.Agent, run: req.RunID}).report(
+		(&reporter{bridge: t.bridge, key: &t.key, run: req.RunID}).report(
 			model.Report{Kind: model.Repair, Code: model.UnrecordedAnswer, Detail: "an answer fits no open ask"})
 		return nil, 0, model.Errorf(model.Conflict, "there is no open question with the id %q", claims[0].Ask.ID)
 	case known != nil && m.endsWithUser():
@@ -317,6 +317,9 @@ func (u *turn) begin(req *Request, start model.RunStart) {
 		start.ClientTools = append(start.ClientTools, tool.Name)
 	}
 	u.head.Client, u.tied = cmp.Or(req.Protocol, u.head.Client), req.Tied
+	if witness := t.bridge.hooks.Witness; witness != nil {
+		witness.Began(t.key, start.RunID, u.head.Client, req.Request)
+	}
 	u.normalizer.Push(start)
 }
 

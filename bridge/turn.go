@@ -116,7 +116,7 @@ func (u *turn) open(ctx context.Context) error {
 	u.events, u.saved, u.log = events, len(events), &log{events: slices.Clip(events), stored: after}
 	u.normalizer = model.NewNormalizer(u.record, u.taken)
 	u.normalizer.Restore(events)
-	u.reporter = &reporter{bridge: u.thread.bridge, agent: u.thread.key.Agent, run: u.lastRun().ID}
+	u.reporter = &reporter{bridge: u.thread.bridge, key: &u.thread.key, run: u.lastRun().ID}
 	return nil
 }
 
@@ -222,7 +222,7 @@ func (u *turn) started(start model.RunStart) {
 	}
 	u.head.Runs, u.head.Expires = append(u.head.Runs, run), time.Time{}
 	u.head.HasState = u.head.HasState || start.State != nil
-	u.reporter = &reporter{bridge: u.thread.bridge, agent: u.thread.key.Agent, run: start.RunID}
+	u.reporter = &reporter{bridge: u.thread.bridge, key: &u.thread.key, run: start.RunID}
 	u.began, u.size, u.clients = time.Now(), 0, 0
 	u.setStatus(Running)
 }

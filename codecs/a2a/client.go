@@ -17,6 +17,7 @@ import (
 	"github.com/a2aproject/a2a-go/v2/a2a"
 	"github.com/a2aproject/a2a-go/v2/a2acompat/a2av0"
 
+	"agentbridge/internal/capture"
 	"agentbridge/internal/codec"
 	"agentbridge/internal/jsonx"
 	"agentbridge/model"
@@ -189,6 +190,7 @@ func (c *client) post(ctx context.Context, m method, params any, extensions ...s
 		_ = resp.Body.Close()
 		return nil, model.Errorf(model.BadReply, "it answered with %s, not JSON-RPC", given)
 	}
+	capture.From(ctx).Body(resp)
 	return resp.Body, nil
 }
 

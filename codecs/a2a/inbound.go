@@ -196,6 +196,7 @@ func (x *exchange) send(params []byte, streams bool) error {
 	}
 	body, err := x.appendEvent(nil, taskOf(run, x.Settings(x.r), options.HistoryLength, run.Report))
 	if err == nil {
+		run.Sent(body)
 		writeJSON(x.w, http.StatusOK, body)
 	}
 	return err

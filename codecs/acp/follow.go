@@ -83,7 +83,7 @@ func (c *client) follow(t *thread, f *follower) {
 			end.Outcome, end.Err = model.Cancelled, nil
 		}
 		if c.ctx.Err() == nil {
-			_ = c.conn.Send(f.ending(end)) // it fails only if the client has left
+			_ = f.send(f.ending(end)) // it fails only if the client has left
 		}
 	}()
 }
@@ -176,13 +176,18 @@ func (f *follower) write(events []model.ChatEvent) error {
 		if lines = f.encoder.Encode(lines, event); f.muted {
 			lines = lines[:0]
 		} else if len(lines) >= writeSize || i == len(events)-1 && len(lines) > 0 {
-			if err := f.client.conn.Send(lines); err != nil {
+			if err := f.send(lines); err != nil {
 				return err
 			}
 			lines = lines[:0]
 		}
 	}
 	return nil
+}
+
+func (f *follower) send(lines []byte) error {
+	f.run.Sent(lines)
+	return f.client.conn.Send(lines)
 }
 
 // cannotAsk reports whether an ask must be put in words, and answered by the next prompt.
@@ -216,7 +221,11 @@ func (f *follower) ask(asks []model.Ask) (*bridge.Run, error) {
 			f.run.Report(model.Report{Kind: model.Loss, Code: model.AskDismissed, Detail: "an ACP client cannot run the tool of " + ask.ID})
 			answers <- model.Answer{Ask: model.Ask{ID: ask.ID}, Verdict: model.Declined, Reason: noClientTools}
 		} else if !f.cancelled.Load() {
-			pending := c.conn.Start(request(req.ThreadID, ask))
+			method, params := request(req.ThreadID, ask)
+			pending := c.conn.Start(method, params)
+			if f.run.Witnessed() {
+				f.run.Sent(rpc.End(rpc.Begin(nil, pending.ID).String("method", method).Raw("params", params)))
+			}
 			go f.await(ctx, ask, pending, answers)
 		}
 	}

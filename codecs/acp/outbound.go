@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"agentbridge/internal/capture"
 	"agentbridge/internal/child"
 	"agentbridge/internal/codec"
 	"agentbridge/internal/config"
@@ -160,7 +161,7 @@ func (a *agent) Run(ctx context.Context, call model.Call) iter.Seq2[model.ChatEv
 	return func(yield func(model.ChatEvent, error) bool) {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
-		r := &run{agent: a, call: call}
+		r := &run{agent: a, call: call, tap: capture.From(ctx)}
 		r.decoder.emit = func(event model.ChatEvent) {
 			if ctx.Err() == nil && !yield(event, nil) {
 				cancel()

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"agentbridge/internal/capture"
 	"agentbridge/internal/codec"
 	"agentbridge/internal/jsonx"
 	"agentbridge/internal/rpc"
@@ -35,6 +36,7 @@ type run struct {
 	link    *link
 	session *session
 	inbox   *inbox
+	tap     *capture.Tap
 	decoder decoder
 	params  jsonx.Object
 	answers chan answered
@@ -191,7 +193,11 @@ func (r *run) read(ctx context.Context, responded <-chan response) (*response, e
 		case <-r.hurry:
 			r.hurried = true
 		case reply := <-responded:
-			return &reply, r.drain()
+			err := r.drain()
+			if r.tap != nil {
+				r.tap.Result(model.JSON(reply.result), reply.err)
+			}
+			return &reply, err
 		case <-ctx.Done():
 			return nil, nil
 		}
@@ -255,7 +261,7 @@ func (r *run) take(m message) error {
 	}
 	if m.skipped != nil {
 		r.decoder.emit(brokenMessage)
-	} else if r.params.Parse(m.params) == nil {
+	} else if r.tap.Message(m.id, m.method, m.params); r.params.Parse(m.params) == nil {
 		r.decoder.take(m.method, m.id, &r.params)
 	}
 	return nil

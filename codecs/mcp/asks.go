@@ -141,6 +141,7 @@ func (d *delegation) elicit(ctx context.Context, run *bridge.Run, ask model.Ask)
 				params.ElicitationID = run.TurnID + "-" + ask.ID
 			}
 			answer := model.Answer{Ask: ask, Verdict: model.Dismissed, Reason: "The MCP host failed to ask the user."}
+			witness(run, "elicitation/create", params)
 			if reply, err := d.call.Session.Elicit(open, params); err == nil {
 				answer = readAnswer(ask, reply)
 			} else if ctx.Err() != nil {

@@ -2,6 +2,7 @@ package mcp
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -49,6 +50,8 @@ type delegation struct {
 	call *sdk.CallToolRequest
 	args arguments
 	at   cursor
+	// followed is the last run that the host was told of.
+	followed *bridge.Run
 }
 
 // delegate reports every failure in the result, where the host's model can read it.
@@ -64,7 +67,21 @@ func (in *inbound) delegate(ctx context.Context, call *sdk.CallToolRequest) (*sd
 	if call.ProtocolVersion() < withLinks {
 		linksAsResources(result)
 	}
+	witness(d.followed, "", result)
 	return result, nil
+}
+
+// witness shows the params of a message, or with no method a result, before the SDK writes it.
+func witness(run *bridge.Run, method string, value any) {
+	if run == nil || !run.Witnessed() {
+		return
+	}
+	message := map[string]any{"method": method, "params": value}
+	if method == "" {
+		message = map[string]any{"result": value}
+	}
+	data, _ := json.Marshal(message) // the SDK reports what has no JSON
+	run.Sent(data)
 }
 
 func (d *delegation) run(ctx context.Context) (*sdk.CallToolResult, error) {
@@ -166,11 +183,12 @@ func (d *delegation) latest(ctx context.Context) (*bridge.Run, error) {
 
 // follow sends a run's progress until it ends. If ctx is done first, end has no outcome.
 func (d *delegation) follow(ctx context.Context, run *bridge.Run) (e *encoder, end model.End) {
-	e = &encoder{report: run.Report, returned: d.at.returned, shown: d.at.shown}
+	e, d.followed = &encoder{report: run.Report, returned: d.at.returned, shown: d.at.shown}, run
 	token := d.call.Params.GetProgressToken()
 	for event := range run.Events(ctx, 0) {
 		if params := e.take(event); params != nil && token != nil {
 			params.ProgressToken = token
+			witness(run, "notifications/progress", params)
 			_ = d.call.Session.NotifyProgress(context.WithoutCancel(ctx), params) // the result holds the whole answer
 		}
 		end, _ = event.(model.End)

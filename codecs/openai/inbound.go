@@ -122,9 +122,11 @@ func (in *inbound) complete(w http.ResponseWriter, r *http.Request) {
 		if !failure.Undelivered() {
 			w.Header().Set("X-Should-Retry", "false") // OpenAI's clients would have the agent act again
 		}
+		run.Sent(writeError(failure))
 		refuse(w, failure)
 		return
 	}
+	run.Sent(completion)
 	respond(w, http.StatusOK, completion)
 }
 

@@ -34,6 +34,7 @@ func (s *Server) Stream(w http.ResponseWriter, r *http.Request, run *bridge.Run,
 		if stream.Refuse == nil {
 			stream.Refuse = Refuse
 		}
+		run.Sent([]byte(refusal.Error()))
 		stream.Refuse(w, refusal)
 		return
 	}
@@ -66,12 +67,26 @@ func (s *Server) Stream(w http.ResponseWriter, r *http.Request, run *bridge.Run,
 	if priming = false; stream.Primed != nil {
 		stream.Primed()
 	}
+	if run.Witnessed() {
+		out.encoder = witnessed{out.encoder, run}
+	}
 
 	sink := bridge.Sink{Write: out.write, KeepAlive: keepAlive}
 	if out.conn != nil {
 		sink.TryWrite = out.tryWrite
 	}
 	_ = run.Follow(r.Context(), from, sink) // it fails only if the client has left
+}
+
+type witnessed struct {
+	Encoder
+	run *bridge.Run
+}
+
+func (w witnessed) Encode(dst []byte, event model.ChatEvent) []byte {
+	encoded := w.Encoder.Encode(dst, event)
+	w.run.Sent(encoded[len(dst):])
+	return encoded
 }
 
 type streamWriter struct {

@@ -16,6 +16,7 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"agentbridge/internal/capture"
 	"agentbridge/internal/child"
 	"agentbridge/internal/config"
 	"agentbridge/internal/discovery"
@@ -94,6 +95,7 @@ func (e Endpoint) Post(ctx context.Context, call *model.Call, body []byte, accep
 	if resp.StatusCode/100 != 2 {
 		return nil, Refusal(resp)
 	}
+	capture.From(ctx).Body(resp)
 	// Go's and Node's servers send these when the agent names no type.
 	given, _, _ := mime.ParseMediaType(resp.Header.Get("Content-Type"))
 	if given != "" && given != "text/plain" && given != "application/octet-stream" && !slices.Contains(accept, given) {
@@ -145,6 +147,9 @@ func Refusal(resp *http.Response) *model.Error {
 	_ = resp.Body.Close()
 	err := &model.Error{Kind: model.AgentFailed, Detail: answered(resp.StatusCode)}
 	err.Said, err.RetryAfter = redact(strings.TrimSpace(string(said)), resp.Request), resp.Header.Get("Retry-After")
+	if resp.Request != nil {
+		capture.From(resp.Request.Context()).Frame([]byte(resp.Status + "\n" + err.Said))
+	}
 	if kind, kept := keptStatuses[resp.StatusCode]; kept {
 		err.Kind = kind
 	}
@@ -242,6 +247,7 @@ func (t *agentTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}
+	capture.From(req.Context()).Hide(resp.Request)
 	if _, kept := keptStatuses[resp.StatusCode]; kept && !t.everyReply {
 		refusal := Refusal(resp)
 		refusal.Detail += account.Advice(req, resp)

@@ -61,6 +61,8 @@ type Config struct {
 	ShutdownGrace Duration `yaml:"shutdown_grace"`
 	// MCPWait is how long an MCP call runs before it returns what it has. Default 50s.
 	MCPWait Duration `yaml:"mcp_wait"`
+	// Capture keeps the frames of the latest runs in memory, for the console's inspector. Default false.
+	Capture bool `yaml:"capture"`
 	// LogLevel is the least severe level that is logged. Default info.
 	LogLevel LogLevel `yaml:"log_level"`
 

@@ -13,6 +13,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"agentbridge/internal/capture"
 	"agentbridge/internal/child"
 	"agentbridge/internal/codec"
 	"agentbridge/internal/jsonx"
@@ -64,11 +65,15 @@ func (in *session) call(ctx context.Context, params sdk.CallToolParams, listener
 		meta[name] = value
 	}
 	params.Meta = meta
-	in.locked(func() { in.listeners[token] = listener })
+	tap, observer := capture.From(ctx), listener
+	if tap != nil {
+		observer = captured{listener, tap}
+	}
+	in.locked(func() { in.listeners[token] = observer })
 	defer in.locked(func() { delete(in.listeners, token) })
 	for {
 		result, err := in.client.CallTool(ctx, &params)
-		if err != nil || !result.NeedsInput() {
+		if tap.Result(result, err); err != nil || !result.NeedsInput() {
 			return result, err
 		}
 		params.RequestState = result.RequestState
@@ -76,6 +81,22 @@ func (in *session) call(ctx context.Context, params sdk.CallToolParams, listener
 			return nil, err
 		}
 	}
+}
+
+// captured records messages once they are known to be one call's, since calls share a session.
+type captured struct {
+	Listener
+	tap *capture.Tap
+}
+
+func (c captured) Progress(params []byte) {
+	c.tap.Message(nil, "notifications/progress", params)
+	c.Listener.Progress(params)
+}
+
+func (c captured) Elicit(params []byte) Reply {
+	c.tap.Message(nil, "elicitation/create", params)
+	return c.Listener.Elicit(params)
 }
 
 // supply puts all the questions of one round before it waits for any answer.

@@ -14,6 +14,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"agentbridge/internal/capture"
 	"agentbridge/internal/codec"
 	"agentbridge/internal/frame"
 	"agentbridge/internal/jsonx"
@@ -161,6 +162,7 @@ func (a agent) listen(ctx context.Context, session string) (io.ReadCloser, error
 	if resp.StatusCode != http.StatusOK {
 		return nil, codec.Refusal(resp)
 	}
+	capture.From(ctx).Body(resp)
 	return resp.Body, nil
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"agentbridge/internal/agents/coding"
+	"agentbridge/internal/capture"
 	"agentbridge/internal/jsonx"
 	"agentbridge/model"
 )
@@ -24,6 +25,7 @@ type message struct {
 	method string
 	id     []byte
 	params *jsonx.Object
+	raw    []byte // of params
 	err    error
 }
 
@@ -76,12 +78,13 @@ func (t *turn) run(ctx context.Context, params jsonx.Builder) error {
 }
 
 func (t *turn) read(ctx context.Context, enough func() bool) error {
-	for !enough() {
+	for tap := capture.From(ctx); !enough(); {
 		select {
 		case m := <-t.inbox:
 			if m.err != nil {
 				return m.err
 			}
+			tap.Message(m.id, m.method, m.raw)
 			if !t.decoder.take(m, t.emit) && m.id != nil {
 				t.link.conn.Fail(m.id, notSupported)
 			}

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"strings"
 
+	"agentbridge/internal/capture"
 	"agentbridge/internal/codec"
 	"agentbridge/internal/discovery"
 	"agentbridge/internal/jsonx"
@@ -106,6 +107,8 @@ func (t *tap) RoundTrip(req *http.Request) (*http.Response, error) {
 		}{io.TeeReader(resp.Body, &body), resp.Body}
 		t.refusal, resp.Body = codec.Refusal(&refused), io.NopCloser(&body)
 		t.refusal.Said = complaint(t.refusal.Said)
+	default:
+		capture.From(req.Context()).Body(resp)
 	}
 	return resp, err
 }

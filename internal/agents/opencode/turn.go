@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"agentbridge/internal/agents/coding"
+	"agentbridge/internal/capture"
 	"agentbridge/internal/codec"
 	"agentbridge/internal/frame"
 	"agentbridge/internal/jsonx"
@@ -92,11 +93,14 @@ func (t *turn) listen(ctx context.Context) {
 }
 
 func (t *turn) read(ctx context.Context, enough func() bool) error {
-	for !enough() {
+	for tap := capture.From(ctx); !enough(); {
 		select {
 		case e, open := <-t.events:
 			if !open || e.err != nil {
 				return cmp.Or[error](e.err, model.Errorf(model.BadReply, "its event stream ended before the turn"))
+			}
+			if tap != nil && t.owns(e.data) {
+				tap.Frame(e.data)
 			}
 			_ = t.decoder.Decode(e.data, t.emit) // it skips what it cannot read
 		case answer := <-t.answers:
@@ -111,6 +115,12 @@ func (t *turn) read(ctx context.Context, enough func() bool) error {
 		}
 	}
 	return nil
+}
+
+// owns tells the turn's events from those of the server's other sessions, which share the stream.
+func (t *turn) owns(event []byte) bool {
+	session := jsonx.Parse(event).Object("properties").String("sessionID")
+	return session == t.session || t.decoder.children[session]
 }
 
 // reply sends the answers that are due. OpenCode takes a no for all open approvals, and
