@@ -1,4 +1,4 @@
-.PHONY: build test race lint interop conformance live live-ci fixtures goldens replicas trials bench fuzz dist
+.PHONY: build console test race lint interop conformance live live-ci fixtures goldens replicas trials bench fuzz dist
 
 build:
 	CGO_ENABLED=0 go build -o bin/agentbridge ./cmd/agentbridge
@@ -15,6 +15,10 @@ lint: interop/node_modules
 	go vet -tags postgres ./...
 	golangci-lint run
 	cd interop && npm run lint
+
+# The result is committed, so that building the binary needs no Node.
+console: interop/node_modules
+	cd interop && node browser/console/build.ts
 
 interop: build interop/node_modules
 	cd interop && AGENTBRIDGE=$(CURDIR)/bin/agentbridge npm test

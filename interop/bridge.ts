@@ -33,7 +33,7 @@ export async function startBridge(config: object | string): Promise<Bridge> {
   let output = "";
   for (const stream of [child.stdout, child.stderr]) stream.setEncoding("utf8").on("data", (text) => (output += text));
 
-  const address = () => /(http:\/\/127\.0\.0\.1:\d+)\/agents\//.exec(output)?.[1];
+  const address = () => /listening on (http:\/\/127\.0\.0\.1:\d+)\n/.exec(output)?.[1];
   await until("the bridge prints its URLs", () => address() ?? child.exitCode !== null);
   const url = address();
   if (!url) {

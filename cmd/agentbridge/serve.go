@@ -53,6 +53,7 @@ With no agent named it serves a scripted demo, which needs no key and no network
 	stringFlag(s, "tls-cert", "serve TLS with the certificate chain in this PEM `FILE`", func(c *config.Config) *config.Path { return &c.TLSCert })
 	stringFlag(s, "tls-key", "the PEM `FILE` of its key", func(c *config.Config) *config.Path { return &c.TLSKey })
 	boolFlag(s, "no-auth", "allow an address that is not loopback with no authentication", func(c *config.Config) *bool { return &c.NoAuth })
+	boolFlag(s, "capture", "keep the frames of the latest runs, for the console's inspector", func(c *config.Config) *bool { return &c.Capture })
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		return serve(cmd.Context(), s.load, cmd.OutOrStdout(), cmd.ErrOrStderr())
 	}
@@ -155,7 +156,7 @@ func reload(d *daemon.Daemon, load func() (config.Config, error), listen config.
 func banner(d *daemon.Daemon, listening string) string {
 	var b strings.Builder
 	base := cmp.Or(strings.TrimRight(string(d.Config().PublicURL), "/"), listening)
-	fmt.Fprintf(&b, "agentbridge %s is listening on %s\nConversations are kept in %s\n", version, listening, d.Kept)
+	fmt.Fprintf(&b, "agentbridge %s is listening on %s\nConversations are kept in %s\nThe console is at %s/\n", version, listening, d.Kept, base)
 	for _, agent := range d.Bridge.Agents() {
 		fmt.Fprintf(&b, "\n%s (%s)\n", agent.Name, agent.Protocol)
 		routes := d.Routes(agent.Name)

@@ -57,6 +57,13 @@ func (in inbound) start(w http.ResponseWriter, r *http.Request) (run *bridge.Run
 	if err == nil {
 		continues, err = readRequest(body, in.version, &req)
 	}
+	switch choice := config.OnDisconnect(r.URL.Query().Get("on_disconnect")); choice {
+	case "":
+	case config.Continue:
+		req.Tied = false
+	default:
+		err = fmt.Errorf("the query parameter on_disconnect can only be continue, not %q", choice)
+	}
 	if err == nil {
 		run, err = in.Bridge.Start(r.Context(), req)
 	}

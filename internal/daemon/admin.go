@@ -23,6 +23,7 @@ func (d *Daemon) mountAdmin() {
 		"GET /admin/threads":                 d.listThreads,
 		"GET /admin/agents/{agent}/threads":  d.listThreads,
 		"GET " + thread:                      d.showThread,
+		"GET " + thread + "/runs":            d.showRuns,
 		"DELETE " + thread:                   d.deleteThread,
 		"DELETE " + thread + "/queue/{turn}": d.withdraw,
 	} {
@@ -151,9 +152,10 @@ type turnView struct {
 }
 
 type messageView struct {
-	ID   string     `json:"id"`
-	Role model.Role `json:"role"`
-	Text string     `json:"text"`
+	ID    string     `json:"id"`
+	Role  model.Role `json:"role"`
+	Text  string     `json:"text"`
+	Parts []partView `json:"parts"`
 }
 
 type askView struct {
@@ -171,7 +173,7 @@ func (d *Daemon) showThread(r *http.Request) (any, error) {
 	for _, turn := range turns {
 		view := turnView{ID: turn.ID, Status: turn.Status}
 		for _, message := range model.Transcript(turn.Events) {
-			view.Messages = append(view.Messages, messageView{message.ID, message.Role, message.Text()})
+			view.Messages = append(view.Messages, messageView{message.ID, message.Role, message.Text(), viewParts(message)})
 		}
 		end, _ := turn.Events[len(turn.Events)-1].(model.End)
 		for _, ask := range end.Asks {

@@ -63,7 +63,7 @@ var closedRoutes = []string{
 	"POST /agents/own/mcp", "GET /agents/own/mcp", "DELETE /agents/own/mcp", "POST /mcp", "GET /mcp", "DELETE /mcp",
 	"POST /v1/chat/completions", "GET /v1/models", "GET /v1/models/own", "GET /metrics",
 	"GET /admin/agents", "GET /admin/threads", "GET /admin/agents/own/threads", "GET /admin/agents/own/threads/t",
-	"DELETE /admin/agents/own/threads/t", "DELETE /admin/agents/own/threads/t/queue/u",
+	"GET /admin/agents/own/threads/t/runs", "DELETE /admin/agents/own/threads/t", "DELETE /admin/agents/own/threads/t/queue/u",
 	"POST /", "POST /console/x", "GET /console%2Fx", "GET /later", "POST /agents/other/agui", "OPTIONS /agents/own/agui",
 	"POST /agents/own", "GET /admin/agents/own/threads/.well-known/agent-card.json",
 }
@@ -123,10 +123,8 @@ func TestEveryRouteNeedsAGoodToken(t *testing.T) {
 	for _, path := range []string{"/agents/own", "/agents/own/.well-known/agent-card.json", "/.well-known/agent-card.json"} {
 		s.expect(200, "/.well-known/oauth-authorization-server/realm", "GET", path, "")
 	}
-	for _, path := range []string{"/", "/console/app.js"} {
-		if status, _, _ := s.open("GET", path, ""); status == 401 {
-			t.Errorf("%s is not open", path)
-		}
+	for _, path := range []string{"/", "/console/main.js"} {
+		s.expect(200, "", "GET", path, "")
 	}
 }
 
@@ -236,7 +234,7 @@ func TestAnothersIDsAreLikeIDsThatDoNotExist(t *testing.T) {
 		}
 		emit(model.End{})
 		return nil
-	}, func(c *config.Config) { c.TokenFile = tokenFile(t, "alice alices\nbob bobs") })
+	}, func(c *config.Config) { c.TokenFile, c.Capture = tokenFile(t, "alice alices\nbob bobs"), true })
 	const threads = "/admin/agents/own/threads/"
 	send := func(thread, text string) string {
 		return strings.Replace(message("run", text), `"t"`, `"`+thread+`"`, 1)
@@ -251,6 +249,7 @@ func TestAnothersIDsAreLikeIDsThatDoNotExist(t *testing.T) {
 	requests := []string{
 		"GET /agents/own/aisdk/THREAD/stream", "GET /agents/own/aisdk/v5/THREAD/stream", "GET /agents/own/aisdk/v4?chatId=THREAD",
 		"DELETE /agents/own/aisdk/THREAD/stream", "DELETE /agents/own/agui/THREAD",
+		"GET " + threads + "THREAD/runs",
 		"GET " + threads + "THREAD", "DELETE " + threads + "THREAD/queue/TURN", "DELETE " + threads + "THREAD", "GET /admin/threads",
 		rpc("GetTask", `{"id":"TURN"}`), rpc("tasks/get", `{"id":"TURN"}`), rpc("CancelTask", `{"id":"TURN"}`), rpc("SubscribeToTask", `{"id":"TURN"}`),
 		rpc("ListTasks", `{"contextId":"THREAD"}`), rpc("ListTasks", `{}`), rpc("ListTaskPushNotificationConfigs", `{"taskId":"TURN"}`),
@@ -289,6 +288,7 @@ func TestAnothersIDsAreLikeIDsThatDoNotExist(t *testing.T) {
 			}
 		}
 		s.expect(200, before, "GET", threads+thread, "", as("alices")...)
+		s.expect(200, "RUN_STARTED", "GET", threads+thread+"/runs", "", as("alices")...)
 	}
 
 	header, _ := s.expect(200, "", "POST", "/mcp", `{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-11-25",`+

@@ -17,8 +17,10 @@ import (
 
 	"agentbridge/bridge"
 	"agentbridge/internal/auth"
+	"agentbridge/internal/capture"
 	"agentbridge/internal/codec"
 	"agentbridge/internal/config"
+	"agentbridge/internal/console"
 	"agentbridge/internal/login"
 	"agentbridge/internal/telemetry"
 	"agentbridge/model"
@@ -33,6 +35,7 @@ type Daemon struct {
 
 	codecs      []codec.Codec
 	accounts    *login.Accounts
+	recorder    *capture.Recorder // nil unless capture is on
 	guard       atomic.Pointer[guard]
 	retiring    sync.WaitGroup // agents that a reload has replaced
 	stop        context.CancelFunc
@@ -64,6 +67,9 @@ func New(cfg config.Config, codecs []codec.Codec, log zerolog.Logger, own map[st
 	if d.stopTracing, err = telemetry.Trace(context.Background(), &options.Hooks); err != nil {
 		return nil, err
 	}
+	if cfg.Capture {
+		d.capture(&options.Hooks)
+	}
 	if options.Store, d.Kept, err = OpenStore(cfg); err != nil {
 		return nil, fmt.Errorf("cannot open the conversation store: %w", err)
 	}
@@ -80,6 +86,7 @@ func New(cfg config.Config, codecs []codec.Codec, log zerolog.Logger, own map[st
 	}
 	d.join(d.Bridge.Agents())
 	d.mountAdmin()
+	console.Mount(d.Mux)
 	gate, err := auth.New(d.Server)
 	if err != nil {
 		return nil, errors.Join(err, d.Shutdown(d.Life))

@@ -80,6 +80,7 @@ func TestNoSecretIsLoggedShownOrStored(t *testing.T) {
 	s := start(t, echo, func(c *config.Config) {
 		c.Store, c.Data, c.Logins, c.Agents = "", config.Path(data), config.Path(t.TempDir()), agents
 		c.PublicURL, c.Issuer, c.TokenFile = public, config.URL(issuer.URL), tokenFile(t, "carol "+marker+"-static")
+		c.Capture = true
 		signIn(t, *c, "person")
 	})
 
@@ -94,6 +95,7 @@ func TestNoSecretIsLoggedShownOrStored(t *testing.T) {
 		for name := range agents {
 			show("POST", "/agents/"+name+"/agui", message(fmt.Sprint(i), "hello"))
 			show("GET", "/admin/agents/"+name+"/threads/t", "")
+			show("GET", "/admin/agents/"+name+"/threads/t/runs", "")
 			show("GET", "/agents/"+name, "")
 		}
 		show("POST", "/v1/chat/completions", `{"model":"anthropic","messages":[{"role":"user","content":"hello"}]}`)
@@ -131,6 +133,37 @@ func TestNoSecretIsLoggedShownOrStored(t *testing.T) {
 			if at := strings.Index(text, secret); at >= 0 {
 				t.Errorf("%s has a secret: %q", place, text[max(0, at-200):min(len(text), at+40)])
 			}
+		}
+	}
+}
+
+// The agent repeats all that it gets, in a reply that is a success and so reaches the client as it is.
+func TestCapturedFramesHoldNoSecrets(t *testing.T) {
+	issuer := authtest.NewIssuer(t)
+	agent := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		request, _ := io.ReadAll(r.Body)
+		w.Header().Set("Content-Type", "text/event-stream")
+		_, _ = fmt.Fprintf(w, "data: {\"type\":\"RUN_STARTED\",\"input\":%s}\n\n", request)
+		_, _ = fmt.Fprintf(w, "data: {\"type\":\"TEXT_MESSAGE_CHUNK\",\"messageId\":\"m\",\"delta\":%q}\n\n", fmt.Sprint("I heard ", r.URL.RawQuery, r.Header))
+	}))
+	defer agent.Close()
+	s := start(t, echo, func(c *config.Config) {
+		c.Capture, c.Logins, c.TokenFile = true, config.Path(t.TempDir()), tokenFile(t, "carol "+marker+"-static")
+		c.Agents = map[string]config.Agent{
+			"fixed":     {Target: "agui:" + agent.URL + "/?k=" + marker + "-query", Headers: map[string]string{"X-Odd": marker + "-header"}},
+			"forwarded": {Target: "agui:" + agent.URL, ForwardHeaders: []string{"Authorization", "Cookie", "X-Tenant"}},
+			"machine": {Target: "agui:" + agent.URL, OAuth: &config.OAuth{
+				Grant: config.ClientCredentials, Issuer: config.URL(issuer.URL), ClientID: "c", ClientSecret: marker + "-client",
+			}},
+		}
+	})
+	headers := append(as(marker+"-static"), "Cookie", "a=1; session="+marker+"-cookie", "X-Tenant", marker+"-tenant")
+	request := `{"forwardedProps":{"user":{"note":"` + marker + `<\"x\">","pin":70701}},` + message("r", "hello")[1:]
+	for name, secret := range map[string]string{"fixed": "-header", "forwarded": "-cookie", "machine": "Bearer eyJhbGci"} {
+		s.expect(200, secret, "POST", "/agents/"+name+"/agui", request, headers...)
+		_, runs := s.expect(200, `\"pin\":\"[redacted]`, "GET", "/admin/agents/"+name+"/threads/t/runs", "", headers...)
+		if strings.Count(runs, "I heard") != 2 || strings.Contains(runs, marker) || strings.Contains(runs, "eyJhbGci") || strings.Contains(runs, ":70701") {
+			t.Errorf("%s: %s", name, runs)
 		}
 	}
 }

@@ -1,0 +1,83 @@
+package daemon
+
+import (
+	"context"
+	"iter"
+	"maps"
+	"net/http"
+	"net/url"
+	"os"
+	"slices"
+	"strings"
+
+	"agentbridge/bridge"
+	"agentbridge/internal/agents/demo"
+	"agentbridge/internal/capture"
+	"agentbridge/internal/codec"
+	"agentbridge/model"
+)
+
+type reply = iter.Seq2[model.ChatEvent, error]
+
+// capture makes the recorder the bridge's witness. Of an agent with no wire to tap, it records the events.
+func (d *Daemon) capture(hooks *bridge.Hooks) {
+	d.recorder = capture.New(d.secrets)
+	hooks.Witness = d.recorder
+	around := hooks.Call
+	hooks.Call = func(ctx context.Context, agent bridge.Agent, call model.Call, run func(context.Context) reply) reply {
+		if agent.Protocol == "" || agent.Protocol == demo.Codec.Kind {
+			run = tapEvents(run)
+		}
+		if around == nil {
+			return run(ctx)
+		}
+		return around(ctx, agent, call, run)
+	}
+}
+
+func tapEvents(run func(context.Context) reply) func(context.Context) reply {
+	return func(ctx context.Context) reply {
+		return func(yield func(model.ChatEvent, error) bool) {
+			tap := capture.From(ctx)
+			for event, err := range run(ctx) {
+				if tap.Event(event); !yield(event, err) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// secrets returns those of the config that an agent could repeat.
+func (d *Daemon) secrets(name string) capture.Secrets {
+	cfg := d.Config()
+	agent := cfg.Agents[name]
+	secrets := capture.Secrets{Headers: agent.ForwardHeaders}
+	for _, variable := range cfg.Secrets {
+		secrets.Add(os.Getenv(variable))
+	}
+	add := func(address string, headers, env map[string]string) {
+		if u, err := url.Parse(address); err == nil {
+			secrets.AddURL(u)
+		}
+		secrets.Add(slices.Collect(maps.Values(headers))...)
+		secrets.Add(slices.Collect(maps.Values(env))...)
+	}
+	_, address, _ := strings.Cut(agent.Target, ":")
+	add(address, agent.Headers, agent.Env)
+	for _, server := range agent.MCPServers {
+		add(string(server.URL), server.Headers, server.Env)
+	}
+	return secrets
+}
+
+func (d *Daemon) showRuns(r *http.Request) (any, error) {
+	if _, err := d.Agent(r); err != nil {
+		return nil, err
+	}
+	var runs []capture.Run
+	if d.recorder != nil {
+		runs = d.recorder.Runs(codec.Key(r, r.PathValue("thread")))
+	}
+	return map[string]any{"capture": d.recorder != nil, "runs": runs}, nil
+}

@@ -1,0 +1,75 @@
+// The page is one function of its state, drawn again after each change.
+import { html, nothing, render, svg, type TemplateResult } from "lit";
+
+let page: () => unknown;
+let due = false;
+
+export function show(view: () => unknown): void {
+  page = view;
+  redraw();
+}
+
+export function redraw(): void {
+  if (due) return;
+  due = true;
+  requestAnimationFrame(() => {
+    due = false;
+    render(page(), document.body);
+  });
+}
+
+/** Moves the focus, once the next drawing is done. */
+export function focus(selector: string): void {
+  redraw();
+  requestAnimationFrame(() => document.querySelector<HTMLElement>(selector)?.focus());
+}
+
+const paths = {
+  plus: "M12 5v14M5 12h14",
+  send: "M12 19V5M6 11l6-6 6 6",
+  stop: "M8 8h8v8H8z",
+  attach: "M20 11l-8 8a5 5 0 01-7-7l8-8a3.3 3.3 0 014.7 4.7l-8 8a1.6 1.6 0 01-2.3-2.3l7-7",
+  close: "M7 7l10 10M17 7L7 17",
+  trash: "M5 7h14M10 7V4h4v3M7 7l1 13h8l1-13",
+  retry: "M19 12a7 7 0 11-2.5-5.4M17 3v4h-4",
+  theme: "M20 14.5A8.5 8.5 0 019.5 4 8.5 8.5 0 1020 14.5z",
+  columns: "M4 5h16v14H4zM13 5v14",
+};
+
+export function icon(name: keyof typeof paths): TemplateResult {
+  return html`<svg class="icon" viewBox="0 0 24 24" aria-hidden="true">${svg`<path d=${paths[name]} />`}</svg>`;
+}
+
+export function iconButton(name: keyof typeof paths, label: string, act: () => unknown): TemplateResult {
+  return html`<button type="button" class="quiet square" title=${label} aria-label=${label} @click=${act}>
+    ${icon(name)}
+  </button>`;
+}
+
+export function copyButton(label: string, text: string): TemplateResult {
+  const copy = async (event: Event) => {
+    const button = event.currentTarget as HTMLElement;
+    try {
+      await navigator.clipboard.writeText(text);
+      button.dataset.said = "Copied";
+    } catch {
+      // A page on plain HTTP has no clipboard.
+      getSelection()?.selectAllChildren(button.previousElementSibling ?? button);
+      button.dataset.said = "Selected";
+    }
+    setTimeout(() => (button.dataset.said = "Copy"), 1500);
+  };
+  return html`<button class="copy" data-said="Copy" aria-label="Copy ${label}" @click=${copy}></button>`;
+}
+
+export function problem(text: string | undefined) {
+  return text ? html`<p class="problem" role="alert">${text}</p>` : nothing;
+}
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}
+
+export function pretty(value: unknown): string {
+  return typeof value === "string" ? value : JSON.stringify(value, null, 2);
+}
