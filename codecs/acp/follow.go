@@ -186,7 +186,9 @@ func (f *follower) write(events []model.ChatEvent) error {
 }
 
 func (f *follower) send(lines []byte) error {
-	f.run.Sent(lines)
+	if f.run != nil { // the replay of a loaded session has none
+		f.run.Sent(lines)
+	}
 	return f.client.conn.Send(lines)
 }
 
