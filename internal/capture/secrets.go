@@ -31,11 +31,17 @@ type Secrets struct {
 	members []string
 }
 
-// Add takes values, and each word of them, as in "Bearer TOKEN" or a list of cookies.
+var plainWord = regexp.MustCompile(`^[A-Za-z][a-z]{0,13}$`)
+
+// Add takes values, and their pieces, as in "Bearer TOKEN" or a list of cookies. The plain
+// words of a longer value, such as a config in a variable, would blot out the protocol's own.
 func (s *Secrets) Add(values ...string) {
 	for _, value := range values {
-		s.values = append(s.values, value)
-		s.values = append(s.values, strings.FieldsFunc(value, func(r rune) bool { return strings.ContainsRune(" ;,=\"", r) })...)
+		pieces := strings.FieldsFunc(value, func(r rune) bool { return strings.ContainsRune(" ;,=\"", r) })
+		if len(pieces) > 2 {
+			pieces = slices.DeleteFunc(pieces, plainWord.MatchString)
+		}
+		s.values = append(append(s.values, value), pieces...)
 	}
 }
 

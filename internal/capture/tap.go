@@ -9,6 +9,7 @@ import (
 	"maps"
 	"net/http"
 	"reflect"
+	"slices"
 	"strings"
 	"sync"
 
@@ -93,8 +94,12 @@ func (t *Tap) Event(event model.ChatEvent) {
 	t.Frame(jsonx.Open(nil).String("event", reflect.TypeOf(event).Name()).Merge(data).Close())
 }
 
+// withoutZeros leaves the agent's own JSON as it is.
 func withoutZeros(fields map[string]any) map[string]any {
-	maps.DeleteFunc(fields, func(_ string, value any) bool {
+	maps.DeleteFunc(fields, func(name string, value any) bool {
+		if slices.Contains([]string{"Value", "Input", "Output", "Content", "Schema"}, name) {
+			return value == nil
+		}
 		if object, ok := value.(map[string]any); ok {
 			return len(withoutZeros(object)) == 0
 		}

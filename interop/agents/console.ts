@@ -17,6 +17,8 @@ const report = `**v2.4.0** is ready. The checks on \`main\` all pass:
 
 I can roll it out to staging now.`;
 
+const catalogId = "https://a2ui.org/specification/v1_0/catalogs/basic/catalog.json";
+
 type Event = Record<string, unknown>;
 
 export async function releaseAgent() {
@@ -78,6 +80,14 @@ export async function releaseAgent() {
     } else if (said.includes("markup")) {
       await call("odd-1", "<i>odd</i>", { html: markup });
       await result("odd-1", markup);
+      const components = [
+        { id: "root", component: "List", direction: "horizontal", children: ["text"] },
+        { id: "text", component: "Text", text: `**Drawn** <img src=x> <b>too</b> [here](javascript:alert(1))` },
+      ];
+      const content = {
+        a2ui_operations: [{ version: "1.0", createSurface: { surfaceId: "s", catalogId, components } }],
+      };
+      await send("ACTIVITY_SNAPSHOT", { messageId: "surface", activityType: "a2ui-surface", content });
       await say(markup);
     } else if (said.includes("fail")) {
       await send("RUN_ERROR", { message: "the model is <u>overloaded</u>" });

@@ -1,11 +1,13 @@
 // The console in a real browser: with sign-in, behind a proxy that puts it below a prefix.
 // SCREENSHOTS names a folder for pictures. The README's is chat-light.png.
 import assert from "node:assert/strict";
+import { exec } from "node:child_process";
 import { mkdtemp, readFile, rm, writeFile } from "node:fs/promises";
 import { request } from "node:http";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { after, test, type TestContext } from "node:test";
+import { promisify } from "node:util";
 import type { Page } from "playwright-core";
 import { releaseAgent } from "../agents/console.ts";
 import { a2aForm, type Action } from "../agents/ui.ts";
@@ -142,7 +144,7 @@ test("an approval survives a reload, and the inspector shows both sides and the 
   await page.locator(".sent pre", { hasText: 'data: {"type":"TOOL_CALL_RESULT"' }).waitFor();
 
   await page.reload();
-  await page.getByText("Deploy v2.4.0 to staging?", { exact: true }).waitFor();
+  await page.getByRole("group", { name: "Approval" }).getByText("Deploy v2.4.0 to staging?").waitFor();
   await button(page, "Approve").press("Enter");
   await log(page).getByText("It is live on staging.").waitFor();
   await page.locator("#message:focus").waitFor();
@@ -162,6 +164,7 @@ test("an agent's text never becomes markup, and a failure shows", async (t) => {
   await page.reload();
   await log(page).getByText("<u>overloaded</u>").waitFor();
   await log(page).getByText("Inline <b>bold</b>, a script, a page").waitFor();
+  await log(page).getByText("Drawn <img src=x> <b>too</b> here").waitFor();
   await page.getByLabel("Run", { exact: true }).selectOption({ index: 0 });
   await page.locator(".sent .gist", { hasText: "<i>odd</i>" }).waitFor();
   assert.equal(await page.locator("body :is(script, b, i, s, u), main img").count(), 0);
@@ -188,7 +191,7 @@ test("surfaces are drawn, sent and restored, and only supported controls are the
   await say(page, "Show me a form");
   await log(page).getByRole("textbox").fill("Ada");
   await button(page, "Retry").waitFor();
-  await button(page, "Greet me").click();
+  await button(page, "Greet me").press("Enter");
   await log(page).getByText("Hello, Ada.").waitFor();
   await picture(page, "surface");
 
@@ -218,6 +221,12 @@ test("signing in, the page about an agent, and the theme", async (t) => {
   await picture(page, "about");
   await page.getByRole("radio", { name: "AI SDK" }).press("ArrowDown");
   await page.getByText(`new HttpAgent({ url: "${base}agents/demo/agui", headers:`).waitFor();
+  for (const name of ["A2A", "OpenAI"]) {
+    await page.getByRole("radio", { name }).check();
+    const command = await page.locator(".snippet pre", { hasText: name === "A2A" ? "A2A-Version" : "/v1" }).innerText();
+    const env = { PATH: process.env.PATH, TOKEN: "bobs-token" };
+    assert.match((await promisify(exec)(command, { env })).stdout, /May I save/);
+  }
   assert.ok(!(await page.content()).includes("bobs-token"));
   await page.getByRole("link", { name: "unavailable planner" }).click();
   await page.getByRole("alert").getByText("HTTP 503").waitFor();

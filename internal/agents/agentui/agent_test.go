@@ -44,6 +44,7 @@ func TestATurnAndAnAction(t *testing.T) {
 	}})
 
 	var call model.Call
+	ctx, frames := codectest.Capture(t)
 	for i, tc := range []struct {
 		part               model.Part
 		action, shown, own string
@@ -57,7 +58,7 @@ func TestATurnAndAnAction(t *testing.T) {
 		turns <- replies[i]
 		call.New = []model.Message{{Parts: []model.Part{tc.part}}}
 		var events []model.ChatEvent
-		for event, err := range agent.Run(t.Context(), call) {
+		for event, err := range agent.Run(ctx, call) {
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -69,6 +70,9 @@ func TestATurnAndAnAction(t *testing.T) {
 		parts := model.Transcript(codectest.Log(events...))[0].Parts
 		if got := a2ui.Markdown(parts[0].(model.Surface)); got != tc.shown || parts[1].(model.Data).Name != tc.own {
 			t.Errorf("turn %d shows %q and %s", i, got, codectest.Show(parts[1]))
+		}
+		if !strings.Contains(frames(), replies[i][2]) {
+			t.Errorf("turn %d: captured %s", i, frames())
 		}
 		if got := <-actions; !strings.Contains(got, tc.action) {
 			t.Errorf("turn %d sent %s", i, got)

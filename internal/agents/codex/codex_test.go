@@ -69,6 +69,7 @@ func TestAServerThatMisbehaves(t *testing.T) {
 	}
 	defer func() { _ = agent.(io.Closer).Close() }()
 	var checkpoint model.JSON
+	ctx, frames := codectest.Capture(t)
 	said := func(text string) model.Message {
 		return model.Message{Role: model.User, Parts: []model.Part{model.Text{Text: text}}}
 	}
@@ -76,7 +77,7 @@ func TestAServerThatMisbehaves(t *testing.T) {
 		call := model.Call{New: []model.Message{said(tc[0])}, Checkpoint: checkpoint}
 		call.History = func() ([]model.Message, error) { return []model.Message{said("before"), said(tc[0])}, nil }
 		var got strings.Builder
-		for event, err := range agent.Run(t.Context(), call) {
+		for event, err := range agent.Run(ctx, call) {
 			switch e := event.(type) {
 			case model.Checkpoint:
 				checkpoint = e.Value
@@ -89,6 +90,9 @@ func TestAServerThatMisbehaves(t *testing.T) {
 		if !strings.Contains(got.String(), tc[1]) {
 			t.Errorf("%s: want %s in %s", tc[0], tc[1], &got)
 		}
+	}
+	if !strings.Contains(frames(), `"delta":"half"`) {
+		t.Errorf("captured %s", frames())
 	}
 }
 

@@ -197,8 +197,7 @@ func (l *link) explain(method string, err error) *model.Error {
 // handle routes a message to its thread's turn. A refusal leaves from another
 // goroutine, since an agent that is writing may not be reading.
 func (l *link) handle(conn *rpc.Conn, m *rpc.Message) {
-	raw := bytes.Clone(m.Params)
-	copied := message{method: m.Method, id: bytes.Clone(m.ID), params: jsonx.Parse(raw), raw: raw}
+	copied := message{method: m.Method, id: bytes.Clone(m.ID), params: jsonx.Parse(bytes.Clone(m.Params))}
 	t, running := l.turns.Load(copied.params.String("threadId"))
 	if taken := running && t.(*turn).deliver(copied); !taken && m.ID != nil {
 		go conn.Fail(copied.id, notSupported)

@@ -25,7 +25,6 @@ type message struct {
 	method string
 	id     []byte
 	params *jsonx.Object
-	raw    []byte // of params
 	err    error
 }
 
@@ -84,7 +83,9 @@ func (t *turn) read(ctx context.Context, enough func() bool) error {
 			if m.err != nil {
 				return m.err
 			}
-			tap.Message(m.id, m.method, m.raw)
+			if tap != nil {
+				tap.Message(m.id, m.method, t.about().Members(m.params).Close())
+			}
 			if !t.decoder.take(m, t.emit) && m.id != nil {
 				t.link.conn.Fail(m.id, notSupported)
 			}

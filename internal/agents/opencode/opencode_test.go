@@ -46,6 +46,17 @@ func TestOneTurnAmongAllEvents(t *testing.T) {
 	}
 }
 
+func TestOtherSessionsAreNotCaptured(t *testing.T) {
+	ctx, frames := codectest.Capture(t)
+	u := &turn{session: "s", decoder: newDecoder("s"), emit: func(model.ChatEvent) {}, events: make(chan event, 6)}
+	for _, data := range strings.Split(busy+says("other", "theirs")+says("s", "ours")+idle, "data: ")[1:] {
+		u.events <- event{data: []byte(data)}
+	}
+	if err := u.read(ctx, func() bool { return u.decoder.ended }); err != nil || !strings.Contains(frames(), "ours") || strings.Contains(frames(), "theirs") {
+		t.Errorf("captured %s (%v)", frames(), err)
+	}
+}
+
 func TestANoAndAnAlwaysDoNotSettleTheirSiblings(t *testing.T) {
 	heard := make(chan string, 3)
 	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {

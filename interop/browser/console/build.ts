@@ -15,6 +15,7 @@ export async function generate(): Promise<Map<string, string>> {
     absWorkingDir: root,
     entryPoints: ["main.ts", "style.css", "index.html", "icon.svg"].map((name) => `${here}/${name}`),
     loader: { ".html": "copy", ".svg": "copy" },
+    alias: { "lit/directives/style-map.js": `./${here}/style-map.ts` },
     outdir: "assets",
     chunkNames: "[name]",
     format: "esm",

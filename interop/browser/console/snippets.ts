@@ -8,10 +8,12 @@ export interface Snippet {
 export function snippets(name: string, urls: Record<string, string>, signed: boolean): Record<string, Snippet> {
   const url = (kind: string) => JSON.stringify(urls[kind]);
   const shell = (text = "") => `'${text.replaceAll("'", `'\\''`)}'`;
-  const headers = signed ? ", headers: { Authorization: `Bearer ${token}` }" : "";
-  const curl = (kind: string, header: string, body: object) =>
+  const headers = signed ? ["headers: { Authorization: `Bearer ${token}` }"] : [];
+  const options = (indent: string, first: string) =>
+    `{\n${[first, ...headers].map((line) => `${indent}  ${line},\n`).join("")}${indent}}`;
+  const curl = (address: string, header: string, body: object) =>
     [
-      `curl -N ${shell(urls[kind])}`,
+      `curl -N ${shell(address)}`,
       ...(signed ? ['-H "Authorization: Bearer $TOKEN"'] : []),
       `-H ${shell(header)}`,
       `-d ${shell(JSON.stringify(body))}`,
@@ -25,7 +27,7 @@ export function snippets(name: string, urls: Record<string, string>, signed: boo
 import { DefaultChatTransport, lastAssistantMessageIsCompleteWithApprovalResponses } from "ai";
 
 const chat = useChat({
-  transport: new DefaultChatTransport({ api: ${url("aisdk")}${headers} }),
+  transport: new DefaultChatTransport(${options("  ", `api: ${url("aisdk")}`)}),
   sendAutomaticallyWhen: lastAssistantMessageIsCompleteWithApprovalResponses,
 });`,
     },
@@ -33,13 +35,13 @@ const chat = useChat({
       title: "AG-UI",
       code: `import { HttpAgent } from "@ag-ui/client";
 
-const agent = new HttpAgent({ url: ${url("agui")}${headers} });
+const agent = new HttpAgent(${options("", `url: ${url("agui")}`)});
 agent.addMessage({ id: crypto.randomUUID(), role: "user", content: "Hello" });
 const { newMessages } = await agent.runAgent();`,
     },
     a2a: {
       title: "A2A",
-      code: curl("a2a", "A2A-Version: 1.0", {
+      code: curl(`${urls.a2a?.replace("/.well-known/agent-card.json", "")}/a2a`, "A2A-Version: 1.0", {
         jsonrpc: "2.0",
         id: 1,
         method: "SendStreamingMessage",
@@ -67,7 +69,7 @@ agentbridge stdio --as acp --agent ${shell(`${name}=acp:${socket}`)}`,
     },
     openai: {
       title: "OpenAI",
-      code: curl("openai", "Content-Type: application/json", {
+      code: curl(`${urls.openai}/chat/completions`, "Content-Type: application/json", {
         model: name,
         stream: true,
         messages: [{ role: "user", content: "Hello" }],

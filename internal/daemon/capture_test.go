@@ -1,0 +1,57 @@
+package daemon_test
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+
+	"agentbridge/internal/config"
+	"agentbridge/model"
+)
+
+func TestCaptureIsOptInAndGoesWithItsThread(t *testing.T) {
+	const thread = "/admin/agents/own/threads/t"
+	faulty := func(_ context.Context, _ model.Call, emit func(...model.ChatEvent)) error {
+		emit(model.Data{Name: "flags", Value: model.JSON(`{"on":false}`)})
+		return nil
+	}
+	off := start(t, faulty, func(*config.Config) {})
+	off.expect(200, "RUN_ERROR", "POST", "/agents/own/agui", message("r", "hi"))
+	off.expect(200, `"capture":false`, "GET", thread+"/runs", "")
+	off.expect(200, `"runs":[]`, "GET", thread+"/runs", "")
+
+	on := start(t, faulty, func(c *config.Config) { c.Capture = true })
+	on.expect(200, "RUN_ERROR", "POST", "/agents/own/agui", message("r", "hi"))
+	for _, want := range []string{`"id":"r","client":"agui"`, `\"Value\":{\"on\":false}`, `"kind":"repair","code":"run_missing_terminal"`, "RUN_ERROR"} {
+		on.expect(200, want, "GET", thread+"/runs", "")
+	}
+	on.expect(404, "nobody", "GET", "/admin/agents/nobody/threads/t/runs", "")
+	on.expect(204, "", "DELETE", thread, "")
+	on.expect(200, `"runs":[]`, "GET", thread+"/runs", "")
+}
+
+func TestAModelAndAnOpenAIClientAreCaptured(t *testing.T) {
+	provider := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "text/event-stream")
+		_, _ = io.WriteString(w, `data: {"id":"theirs","choices":[{"delta":{"content":"Hi"},"finish_reason":"stop"}]}`+"\n\ndata: [DONE]\n\n")
+	}))
+	defer provider.Close()
+	s := start(t, echo, func(c *config.Config) {
+		c.Capture, c.Agents = true, map[string]config.Agent{"m": {Target: "openai:" + provider.URL + "#m"}}
+	})
+	s.expect(200, "Hi", "POST", "/v1/chat/completions", `{"model":"m","messages":[{"role":"user","content":"hello"}]}`)
+	_, list := s.expect(200, "hello", "GET", "/admin/threads", "")
+	_, id, _ := strings.Cut(list, `"id":"`)
+	id, _, _ = strings.Cut(id, `"`)
+	for _, want := range []string{`"kind":"agent","data":"data: {\"id\":\"theirs\"`, `\"chat.completion\"`} {
+		s.expect(200, want, "GET", "/admin/agents/m/threads/"+id+"/runs", "")
+	}
+}
+
+func TestAnAISDKRequestCanOnlyAskToContinue(t *testing.T) {
+	const request = `{"id":"t","messages":[{"id":"m","role":"user","parts":[{"type":"text","text":"hi"}]}]}`
+	start(t, echo, func(*config.Config) {}).expect(400, "can only be continue", "POST", "/agents/own/aisdk?on_disconnect=go", request)
+}
