@@ -35,6 +35,8 @@ func newRoot() *cobra.Command {
 		newServe(),
 		newStdio(),
 		newChat(),
+		newCheck(),
+		newRecord(),
 		newTranslate(),
 		newThreads(),
 		newLogin(),

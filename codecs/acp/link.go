@@ -147,6 +147,9 @@ func (l *link) open() (err error) {
 		}
 		stream = rpc.WebSocket(socket, a.target.EventSize, pingTime)
 	}
+	if a.target.Wire != nil {
+		stream = wired{stream, a.target.Wire}
+	}
 	l.conn = rpc.Open(stream, rpc.Peer{Handle: l.handle, Skipped: l.skipped})
 
 	hello := jsonx.Open(nil).Int("protocolVersion", version).Raw("clientCapabilities", withUI(capabilities)).Raw("clientInfo", jsonx.Marshal(self()))

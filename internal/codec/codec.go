@@ -35,6 +35,13 @@ type Codec struct {
 	Stdio func(ctx context.Context, s *Server, in io.Reader, out io.Writer) error
 }
 
+// A Replayer is an agent whose protocol has a way to be told a thread again.
+type Replayer interface {
+	// Replay asks for the thread at call.Checkpoint, so that [Target.Wire] has the reply.
+	// The error wraps errors.ErrUnsupported if the agent does not offer that.
+	Replay(ctx context.Context, call model.Call) error
+}
+
 // A Decoder turns the frames of one reply into events. It does no I/O, and keeps
 // no reference to a frame.
 type Decoder interface {

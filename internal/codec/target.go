@@ -37,6 +37,8 @@ type Target struct {
 	// Logins gets an account under Name for each endpoint. It may be nil.
 	Logins *login.Accounts
 	Log    zerolog.Logger
+	// Wire, if set, is shown all that passes. An [Endpoint] does that by itself.
+	Wire *capture.Wire
 }
 
 // Command returns the way to start a command line with the agent's settings.
@@ -74,6 +76,7 @@ func (t Target) Endpoint(address string) (Endpoint, error) {
 	}
 	transport := &agentTransport{
 		origin: discovery.Origin(u), headers: headers, forward: t.Settings.ForwardHeaders, account: t.Logins.Add(t.Name, u, t.Settings),
+		next: t.Wire.Transport(sharedTransport),
 	}
 	plain := *transport
 	plain.everyReply = true
@@ -213,6 +216,7 @@ var sharedTransport = func() *http.Transport {
 }()
 
 type agentTransport struct {
+	next       http.RoundTripper
 	origin     string
 	account    *login.Account
 	headers    http.Header
@@ -240,7 +244,7 @@ func (t *agentTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 			req.Header.Set(name, value)
 		}
 	}
-	resp, err := account.RoundTrip(sharedTransport, req)
+	resp, err := account.RoundTrip(t.next, req)
 	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "dial" && req.Context().Err() == nil {
 		return nil, &model.Error{Kind: model.Unreachable, Phase: model.PhaseConnect, Detail: "cannot connect: " + op.Error()}
 	}

@@ -17,7 +17,7 @@ import (
 
 // Dial makes one agent of a config, without contacting it.
 func Dial(cfg config.Config, codecs []codec.Codec, log zerolog.Logger, name string) (bridge.Agent, error) {
-	return dial(cfg, codecs, log, login.NewAccounts(cfg, log), name)
+	return dial(cfg, codecs, codec.Target{Name: name, Log: log, Logins: login.NewAccounts(cfg, log)})
 }
 
 // Accounts returns the sign-ins of the agent that a name begins with. A server that
@@ -26,13 +26,14 @@ func Accounts(cfg config.Config, codecs []codec.Codec, log zerolog.Logger, name 
 	accounts = login.NewAccounts(cfg, log)
 	name, _, _ = strings.Cut(name, "/")
 	if _, known := cfg.Agents[name]; known {
-		_, err = dial(cfg, codecs, log, accounts, name)
+		_, err = dial(cfg, codecs, codec.Target{Name: name, Log: log, Logins: accounts})
 	}
 	return accounts, err
 }
 
-func dial(cfg config.Config, codecs []codec.Codec, log zerolog.Logger, accounts *login.Accounts, name string) (bridge.Agent, error) {
-	settings := cfg.Agents[name]
+// dial fills in what the config says of a target.
+func dial(cfg config.Config, codecs []codec.Codec, target codec.Target) (bridge.Agent, error) {
+	name, settings := target.Name, cfg.Agents[target.Name]
 	kind, address, _ := strings.Cut(settings.Target, ":")
 	var kinds []string
 	for _, c := range codecs {
@@ -42,10 +43,9 @@ func dial(cfg config.Config, codecs []codec.Codec, log zerolog.Logger, accounts 
 		if kinds = append(kinds, c.Kind); c.Kind != kind {
 			continue
 		}
-		agent, err := c.Dial(codec.Target{
-			Name: name, Address: strings.TrimSpace(address), Settings: settings, Secrets: cfg.Secrets, Logins: accounts,
-			EventSize: int(cfg.Limits.EventSize), Log: log.With().Str("agent", name).Logger(),
-		})
+		target.Address, target.Settings, target.Secrets = strings.TrimSpace(address), settings, cfg.Secrets
+		target.EventSize, target.Log = int(cfg.Limits.EventSize), target.Log.With().Str("agent", name).Logger()
+		agent, err := c.Dial(target)
 		return bridge.Agent{
 			Agent: agent, Name: name, Protocol: kind,
 			Outlive:     cfg.Outlives(name),

@@ -10,6 +10,7 @@ import (
 
 	"agentbridge/bridge"
 	"agentbridge/internal/auth"
+	"agentbridge/internal/codec"
 	"agentbridge/internal/config"
 )
 
@@ -30,7 +31,7 @@ func (d *Daemon) dialAll(cfg, before *config.Config, running []bridge.Agent) (ag
 		if slices.ContainsFunc(agents, func(a bridge.Agent) bool { return a.Name == name }) {
 			continue
 		}
-		agent, err := dial(*cfg, d.codecs, d.Log, d.accounts, name)
+		agent, err := dial(*cfg, d.codecs, codec.Target{Name: name, Log: d.Log, Logins: d.accounts})
 		if err != nil {
 			return nil, nil, errors.Join(fmt.Errorf("%s: %w", cfg.Agents[name].Where, err), closeAgents(agents[kept:]))
 		}

@@ -11,6 +11,7 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"agentbridge/codecs/a2ui"
+	"agentbridge/internal/capture"
 	"agentbridge/internal/codec"
 	"agentbridge/internal/frame"
 	"agentbridge/internal/jsonx"
@@ -55,11 +56,12 @@ func (in *session) start(ctx context.Context, revision string) (err error) {
 	if in.process, err = in.server.command.Start(); err != nil {
 		return err
 	}
-	process := in.process
+	process, wire := in.process, in.server.target.Wire
 	lines := frame.NewLines(process, in.server.target.EventSize)
 	messages := frame.Reader(func() ([]byte, error) {
 		for {
 			line, err := lines.Next()
+			wire.Got(line)
 			if errors.Is(err, frame.ErrTooLong) {
 				in.locked(func() { in.broken = err })
 				go func() { _, _ = io.Copy(io.Discard, process) }() // so that it gets to see its input close
@@ -71,7 +73,18 @@ func (in *session) start(ctx context.Context, revision string) (err error) {
 			in.server.target.Log.Debug().Int("bytes", len(line)).Msg("skipped a line of output that is not JSON-RPC")
 		}
 	})
-	return in.handshake(ctx, &sdk.IOTransport{Reader: io.NopCloser(messages), Writer: in.process, MaxLineLength: -1}, revision)
+	return in.handshake(ctx, &sdk.IOTransport{Reader: io.NopCloser(messages), Writer: wired{process, wire}, MaxLineLength: -1}, revision)
+}
+
+// wired shows a wire the messages that the SDK writes, one at a time.
+type wired struct {
+	io.WriteCloser
+	wire *capture.Wire
+}
+
+func (w wired) Write(message []byte) (int, error) {
+	w.wire.Sent(message)
+	return w.WriteCloser.Write(message)
 }
 
 func (in *session) handshake(ctx context.Context, transport sdk.Transport, revision string) (err error) {
