@@ -54,6 +54,12 @@ func (s *Secrets) AddURL(address *url.URL) {
 	}
 }
 
+func secretsOf(req *http.Request) (secrets Secrets) {
+	secrets.addHeader(req.Header)
+	secrets.AddURL(req.URL)
+	return secrets
+}
+
 var secretHeader = regexp.MustCompile(`(?i)auth|cookie|token|secret|password|signature|session|jwt|(api|access|subscription|x)-?key`)
 
 func (s *Secrets) addHeader(header http.Header) {

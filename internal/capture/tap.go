@@ -113,9 +113,7 @@ func (t *Tap) Hide(req *http.Request) {
 	if t == nil || req == nil {
 		return
 	}
-	var secrets Secrets
-	secrets.addHeader(req.Header)
-	secrets.AddURL(req.URL)
+	secrets := secretsOf(req)
 	t.recorder.mu.Lock()
 	defer t.recorder.mu.Unlock()
 	if t.runs != nil {

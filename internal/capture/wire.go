@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 )
@@ -50,8 +51,13 @@ func (w *Wire) Linger(d time.Duration) { w.locked(func() { w.linger = d }) }
 
 // Redact takes the secrets out of a text. What [Wire.Take] returns still has them.
 func (w *Wire) Redact(text string) string {
-	w.locked(func() { text = w.filter.apply(text) })
-	return text
+	var b strings.Builder
+	w.locked(func() {
+		for line := range strings.Lines(text) { // so that a stray quote in one hides nothing in the next
+			b.WriteString(w.filter.apply(line))
+		}
+	})
+	return b.String()
 }
 
 // Take returns what has passed since the last call, once replies have had their time to
@@ -177,10 +183,4 @@ type leaver struct {
 func (l leaver) Close() error {
 	l.leave()
 	return nil
-}
-
-func secretsOf(req *http.Request) (secrets Secrets) {
-	secrets.addHeader(req.Header)
-	secrets.AddURL(req.URL)
-	return secrets
 }

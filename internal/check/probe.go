@@ -12,6 +12,7 @@ import (
 
 	"agentbridge/bridge"
 	"agentbridge/internal/capture"
+	"agentbridge/internal/config"
 	"agentbridge/model"
 )
 
@@ -37,7 +38,9 @@ func newProbe(agent bridge.Agent, wire *capture.Wire) (p *probe, err error) {
 	agent.Policy = nil // it could approve
 	wire.Linger(lingerTime)
 	p = &probe{agent: agent, wire: wire}
-	p.bridge, err = bridge.New(bridge.Options{Agents: []bridge.Agent{agent}, Hooks: bridge.Hooks{Call: p.watch}})
+	p.bridge, err = bridge.New(bridge.Options{
+		Agents: []bridge.Agent{agent}, Hooks: bridge.Hooks{Call: p.watch}, Limits: bridge.Limits{RunSize: int(config.Default().Limits.RunSize)},
+	})
 	return p, err
 }
 

@@ -13,7 +13,9 @@ import (
 	"agentbridge/bridge"
 	"agentbridge/internal/agents/demo"
 	"agentbridge/internal/capture"
+	"agentbridge/internal/child"
 	"agentbridge/internal/codec"
+	"agentbridge/internal/config"
 	"agentbridge/model"
 )
 
@@ -21,7 +23,7 @@ type reply = iter.Seq2[model.ChatEvent, error]
 
 // capture makes the recorder the bridge's witness. Of an agent with no wire to tap, it records the events.
 func (d *Daemon) capture(hooks *bridge.Hooks) {
-	d.recorder = capture.New(d.secrets)
+	d.recorder = capture.New(func(name string) capture.Secrets { return secrets(d.Config(), name) })
 	hooks.Witness = d.recorder
 	around := hooks.Call
 	hooks.Call = func(ctx context.Context, agent bridge.Agent, call model.Call, run func(context.Context) reply) reply {
@@ -49,8 +51,7 @@ func tapEvents(run func(context.Context) reply) func(context.Context) reply {
 }
 
 // secrets returns those of the config that an agent could repeat.
-func (d *Daemon) secrets(name string) capture.Secrets {
-	cfg := d.Config()
+func secrets(cfg *config.Config, name string) capture.Secrets {
 	agent := cfg.Agents[name]
 	secrets := capture.Secrets{Headers: agent.ForwardHeaders}
 	for _, variable := range cfg.Secrets {
@@ -59,6 +60,9 @@ func (d *Daemon) secrets(name string) capture.Secrets {
 	add := func(address string, headers, env map[string]string) {
 		if u, err := url.Parse(address); err == nil {
 			secrets.AddURL(u)
+		}
+		if command, err := child.Parse(address); err == nil { // it may begin with KEY=VALUE
+			secrets.Add(slices.Collect(maps.Values(command.Env))...)
 		}
 		secrets.Add(slices.Collect(maps.Values(headers))...)
 		secrets.Add(slices.Collect(maps.Values(env))...)

@@ -10,11 +10,16 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/rs/zerolog"
 
 	"agentbridge"
+	"agentbridge/bridge"
+	"agentbridge/codecs/agui"
 	"agentbridge/internal/authtest"
+	"agentbridge/internal/capture"
+	"agentbridge/internal/check"
 	"agentbridge/internal/config"
 	"agentbridge/internal/daemon"
 	"agentbridge/internal/login"
@@ -164,6 +169,42 @@ func TestCapturedFramesHoldNoSecrets(t *testing.T) {
 		_, runs := s.expect(200, `\"pin\":\"[redacted]`, "GET", "/admin/agents/"+name+"/threads/t/runs", "", headers...)
 		if strings.Count(runs, "I heard") != 2 || strings.Contains(runs, marker) || strings.Contains(runs, "eyJhbGci") || strings.Contains(runs, ":70701") {
 			t.Errorf("%s: %s", name, runs)
+		}
+	}
+}
+
+// The agent repeats all that it gets, in a stream that breaks a rule so that a finding quotes it.
+func TestRecordAndCheckShowNoSecrets(t *testing.T) {
+	issuer := authtest.NewIssuer(t)
+	agent := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		heard := fmt.Sprint("I heard ", r.URL.RawQuery, " ", r.Header["Authorization"], r.Header["X-Team"])
+		_, _ = fmt.Fprintf(w, "data: {\"type\":\"RUN_ERROR\",\"message\":%q,\"code\":1}\n\n", heard)
+	}))
+	defer agent.Close()
+	cfg := config.Default()
+	cfg.Logins, cfg.Agents = config.Path(t.TempDir()), map[string]config.Agent{
+		"header":   {Target: "agui:" + agent.URL + "/?key=" + marker + "-query", Headers: map[string]string{"X-Team": marker + "-header"}},
+		"password": {Target: "agui:" + strings.Replace(agent.URL, "//", "//user:"+marker+"-password@", 1)},
+		"machine": {Target: "agui:" + agent.URL, OAuth: &config.OAuth{
+			Grant: config.ClientCredentials, Issuer: config.URL(issuer.URL), ClientID: "c", ClientSecret: marker + "-client",
+		}},
+	}
+	for name := range cfg.Agents {
+		tap := func() (bridge.Agent, *capture.Wire) {
+			dialled, wire, err := daemon.Tap(cfg, agentbridge.Codecs(), zerolog.Nop(), name)
+			if err != nil {
+				t.Fatal(err)
+			}
+			return dialled, wire
+		}
+		dialled, wire := tap()
+		recording, failure := check.Record(t.Context(), dialled, wire, "hello")
+		dialled, wire = tap()
+		report, _ := check.Run(t.Context(), agui.Codec, dialled, wire, check.Options{Message: "hello", Timeout: time.Minute})
+		for place, text := range map[string]string{"the recording": recording, "its error": fmt.Sprint(failure), "the report": report.String()} {
+			if !strings.Contains(text, "[redacted]") || strings.Contains(text, marker) || strings.Contains(text, "eyJhbGci") || strings.Contains(text, "dXNlcjp") {
+				t.Errorf("%s: %s is %q", name, place, text)
+			}
 		}
 	}
 }

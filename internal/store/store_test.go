@@ -172,6 +172,7 @@ func TestListsAndExpiry(t *testing.T) {
 		}
 		same(t, threads(store.Query{Principal: "p", Agent: "a", Offset: 1, Limit: 5}), []string{"old", "owned"})
 		same(t, threads(store.Query{Limit: 5}), []string(nil))
+		same(t, threads(store.Query{Everyone: true, Agent: "a", ThreadID: "old", Limit: 5}), []string{"old"})
 		page, total, err := s.Turns(ctx, store.Query{Principal: "p", Statuses: []string{"running", "queued"}, Limit: 1})
 		same(t, []any{page[0].ID, len(page), total, err}, []any{"turn-old", 1, 2, nil})
 		_, total, err = s.Turns(ctx, store.Query{Principal: "p", Since: done.Updated, Limit: 1})

@@ -17,7 +17,9 @@ interface Report {
 
 function run(args: string[], input = ""): Promise<{ failed: boolean; stdout: string; stderr: string }> {
   return new Promise((resolve) => {
-    const child = execFile(binary, args, (error, stdout, stderr) => resolve({ failed: error !== null, stdout, stderr }));
+    const child = execFile(binary, args, (error, stdout, stderr) =>
+      resolve({ failed: error !== null, stdout, stderr }),
+    );
     child.stdin?.end(input);
   });
 }
@@ -39,12 +41,24 @@ describe("check, record and chat", { concurrency: 5 }, () => {
       const it = ["it", "--config", file];
 
       const asking = scene(agent.lacks.approvals ? "tool" : "approval-beside-tool");
-      const checked = await run(["check", ...it, "--json", "--message", asking.cue, "--long-message", scene("held").cue]);
+      const checked = await run([
+        "check",
+        ...it,
+        "--json",
+        "--message",
+        asking.cue,
+        "--long-message",
+        scene("held").cue,
+      ]);
       const report = JSON.parse(checked.stdout) as Report;
       // The script has the same call ids in every turn, and the relay writes a log line on purpose.
       const findings = report.findings.filter(({ id, broken }) => broken || !id.endsWith("/call-id"));
       const logs = agent === acpStdioAgent;
-      assert.deepEqual(findings.map(({ id }) => id), logs ? ["jsonrpc/stray-output"] : [], checked.stdout);
+      assert.deepEqual(
+        findings.map(({ id }) => id),
+        logs ? ["jsonrpc/stray-output"] : [],
+        checked.stdout,
+      );
       assert.equal(checked.failed, logs, checked.stdout);
       const open = report.tests.filter(({ status }) => status === "untested").map(({ name }) => name);
       const unspecified = { a2a: [], acp: ["replay"], mcp: ["replay"] }[agent.kind] ?? ["discovery", "replay"];
