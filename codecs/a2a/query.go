@@ -53,6 +53,10 @@ func (t tasks) GetTask(_ context.Context, req *a2a.GetTaskRequest) (*a2a.Task, e
 		return nil, forSDK(err)
 	}
 	task := taskOf(run, t.Settings(t.r), req.HistoryLength, ignore)
+	if run.Witnessed() {
+		body, _ := t.appendEvent(nil, taskOf(run, t.Settings(t.r), req.HistoryLength, ignore)) // the SDK reports what has no form
+		run.Sent(body)
+	}
 	if t.legacy {
 		openData(task)
 	}

@@ -5,10 +5,10 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
-	"strings"
 	"testing"
 
 	"agentbridge/internal/config"
+	"agentbridge/internal/jsonx"
 	"agentbridge/model"
 )
 
@@ -44,10 +44,20 @@ func TestAModelAndAnOpenAIClientAreCaptured(t *testing.T) {
 	})
 	s.expect(200, "Hi", "POST", "/v1/chat/completions", `{"model":"m","messages":[{"role":"user","content":"hello"}]}`)
 	_, list := s.expect(200, "hello", "GET", "/admin/threads", "")
-	_, id, _ := strings.Cut(list, `"id":"`)
-	id, _, _ = strings.Cut(id, `"`)
+	id := jsonx.Parse([]byte(list)).Objects("threads")[0].String("id")
 	for _, want := range []string{`"kind":"agent","data":"data: {\"id\":\"theirs\"`, `\"chat.completion\"`} {
 		s.expect(200, want, "GET", "/admin/agents/m/threads/"+id+"/runs", "")
+	}
+}
+
+func TestAnA2AClientThatPollsIsCaptured(t *testing.T) {
+	s := start(t, echo, func(c *config.Config) { c.Capture = true })
+	_, reply := s.expect(200, "COMPLETED", "POST", "/agents/own/a2a",
+		`{"jsonrpc":"2.0","id":"sent","method":"SendMessage","params":{"message":{"messageId":"m","contextId":"t","role":"ROLE_USER","parts":[{"text":"hi"}]}}}`)
+	task := jsonx.Parse([]byte(reply)).Object("result").Object("task").String("id")
+	s.expect(200, "COMPLETED", "POST", "/agents/own/a2a", `{"jsonrpc":"2.0","id":"polled","method":"GetTask","params":{"id":"`+task+`"}}`)
+	for _, want := range []string{`\"sent\"`, `\"polled\"`} {
+		s.expect(200, want, "GET", "/admin/agents/own/threads/t/runs", "")
 	}
 }
 
