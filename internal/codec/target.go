@@ -21,6 +21,7 @@ import (
 	"agentbridge/internal/config"
 	"agentbridge/internal/discovery"
 	"agentbridge/internal/login"
+	"agentbridge/internal/nowait"
 	"agentbridge/model"
 )
 
@@ -210,8 +211,13 @@ func WithCaller(ctx context.Context, call model.Call) context.Context {
 var sharedTransport = func() *http.Transport {
 	t := http.DefaultTransport.(*http.Transport).Clone()
 	t.MaxIdleConns, t.MaxIdleConnsPerHost = 1024, 256
-	t.ReadBufferSize, t.WriteBufferSize = 2<<10, 1<<10 // each open stream keeps both, and a larger body goes past them anyway
-	t.DisableCompression = true                        // a compressor on the agent's side would hold tokens back
+	t.ReadBufferSize, t.WriteBufferSize = 1<<10, 1<<10 // each open stream keeps both
+	dial := t.DialContext
+	t.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
+		conn, err := dial(ctx, network, address)
+		return nowait.ReadAhead(conn), err
+	}
+	t.DisableCompression = true // a compressor on the agent's side would hold tokens back
 	return t
 }()
 

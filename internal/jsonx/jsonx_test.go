@@ -65,6 +65,8 @@ func TestParseDoesNotAllocate(t *testing.T) {
 func FuzzObject(f *testing.F) {
 	f.Add([]byte(` {"a":1,"a\u0062":{"c":[null]},"a":"\ud83d"} `))
 	f.Add([]byte(`{"a":1}x`))
+	f.Add([]byte(`{"a":"b",}`))
+	f.Add([]byte("{\"a\" : \"\t\", \"b\":-01}"))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		var (
 			o         Object

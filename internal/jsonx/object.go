@@ -3,10 +3,8 @@ package jsonx
 import (
 	"bytes"
 	"errors"
-	"io"
 	"slices"
 	"strconv"
-	"sync"
 
 	"github.com/go-json-experiment/json/jsontext"
 )
@@ -25,13 +23,6 @@ type member struct {
 	used        bool
 }
 
-type parser struct {
-	input   bytes.Buffer // the decoder reads a Buffer in place
-	decoder jsontext.Decoder
-}
-
-var parsers = sync.Pool{New: func() any { return new(parser) }}
-
 // Parse returns the members of data. It has none if data is not an object.
 func Parse(data []byte) *Object {
 	o := new(Object)
@@ -44,45 +35,26 @@ func Parse(data []byte) *Object {
 // Parse checks that data is one object, and indexes it. The Object refers to data
 // until the next Parse; what its methods return does not, except for Peek.
 func (o *Object) Parse(data []byte) error {
-	p := parsers.Get().(*parser)
-	p.input = *bytes.NewBuffer(data[:len(data):len(data)])
-	p.decoder.Reset(&p.input, lenient)
-	err := o.index(&p.decoder, data)
-	p.input = bytes.Buffer{}
-	p.decoder.Reset(&p.input)
-	parsers.Put(p)
-	if err != nil {
-		return explain(err)
-	}
-	return nil
-}
-
-func (o *Object) index(d *jsontext.Decoder, data []byte) error {
 	o.members = o.members[:0]
-	open, err := d.ReadToken()
-	if errors.Is(err, io.EOF) || err == nil && open.Kind() != '{' {
-		return errors.New("not a JSON object")
+	in := scanner{data}
+	if !in.skip('{') {
+		return whyNoObject(data)
 	}
-	// The decoder may write over a value that it has returned, so each is cut from data.
-	next := func() (value []byte) {
-		if err == nil {
-			value, err = d.ReadValue()
+	for more := !in.skip('}'); more; {
+		name := in.value()
+		if len(name) == 0 || name[0] != '"' || !in.skip(':') {
+			return whyNoObject(data)
 		}
-		end := int(d.InputOffset())
-		return data[end-len(value) : end : end]
-	}
-	for err == nil && d.PeekKind() != '}' {
-		if name, value := next(), next(); err == nil {
-			o.members = append(o.members, member{name: bareName(name), value: value})
+		value := in.value()
+		if more = in.skip(','); value == nil || !more && !in.skip('}') {
+			return whyNoObject(data)
 		}
+		o.members = append(o.members, member{name: bareName(name), value: value})
 	}
-	if err == nil {
-		_, err = d.ReadToken()
-	}
-	if err == nil && len(bytes.TrimLeft(data[d.InputOffset():], " \t\r\n")) > 0 {
+	if in.skipSpace(); len(in.rest) > 0 {
 		return errors.New("not valid JSON: more follows the object")
 	}
-	return err
+	return nil
 }
 
 func bareName(quoted []byte) []byte {

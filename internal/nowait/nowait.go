@@ -1,6 +1,7 @@
 // Package nowait lets a goroutine write an HTTP response that another one serves,
 // with no risk of blocking on a slow client. The goroutine that reads an agent can
-// then pass each token on itself, instead of waking the handler for it.
+// then pass each token on itself, instead of waking the handler for it. It also reads
+// from agents in large pieces, with no buffer held while it waits.
 package nowait
 
 import (

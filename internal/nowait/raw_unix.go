@@ -12,3 +12,11 @@ func (c *Conn) writeOnce(fd uintptr) bool {
 	}
 	return true
 }
+
+func read(fd uintptr, p []byte) (int, error) {
+	for {
+		if n, err := syscall.Read(int(fd), p); err != syscall.EINTR { //nolint:errorlint // it is a bare Errno
+			return n, err
+		}
+	}
+}

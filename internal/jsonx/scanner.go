@@ -1,0 +1,83 @@
+package jsonx
+
+import (
+	"bytes"
+	"errors"
+	"sync"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// A scanner steps over punctuation and strings with no escapes, which is all that
+// most events are made of, and leaves every other value to the library.
+type scanner struct{ rest []byte }
+
+func (s *scanner) skipSpace() {
+	for len(s.rest) > 0 && (s.rest[0] == ' ' || s.rest[0] == '\n' || s.rest[0] == '\t' || s.rest[0] == '\r') {
+		s.rest = s.rest[1:]
+	}
+}
+
+// skip steps over c if that comes next.
+func (s *scanner) skip(c byte) bool {
+	if s.skipSpace(); len(s.rest) == 0 || s.rest[0] != c {
+		return false
+	}
+	s.rest = s.rest[1:]
+	return true
+}
+
+// value returns the next value as it is written, or nil if that is not valid.
+func (s *scanner) value() []byte {
+	s.skipSpace()
+	n := plainString(s.rest)
+	if n == 0 {
+		if n, _ = anyValue(s.rest); n == 0 {
+			return nil
+		}
+	}
+	value := s.rest[:n:n]
+	s.rest = s.rest[n:]
+	return value
+}
+
+// plainString returns the length of the string that data begins with, or 0 if it has an escape or is none.
+func plainString(data []byte) int {
+	if len(data) == 0 || data[0] != '"' {
+		return 0
+	}
+	for i := 1; i < len(data) && data[i] >= ' ' && data[i] != '\\'; i++ {
+		if data[i] == '"' {
+			return i + 1
+		}
+	}
+	return 0
+}
+
+type parser struct {
+	input   bytes.Buffer // the decoder reads a Buffer in place
+	decoder jsontext.Decoder
+}
+
+var parsers = sync.Pool{New: func() any { return new(parser) }}
+
+// anyValue returns the length of the value that data begins with.
+func anyValue(data []byte) (n int, err error) {
+	p := parsers.Get().(*parser)
+	p.input = *bytes.NewBuffer(data[:len(data):len(data)])
+	p.decoder.Reset(&p.input, lenient)
+	if _, err = p.decoder.ReadValue(); err == nil {
+		n = int(p.decoder.InputOffset())
+	}
+	p.input = bytes.Buffer{}
+	p.decoder.Reset(&p.input)
+	parsers.Put(p)
+	return n, err
+}
+
+func whyNoObject(data []byte) error {
+	if _, err := anyValue(data); err != nil && len(bytes.TrimSpace(data)) > 0 {
+		return explain(err)
+	}
+	return errors.New("not a JSON object")
+}
