@@ -11,32 +11,17 @@ import (
 	"sync"
 	"time"
 
-	"github.com/coder/websocket"
-
-	"agentbridge/internal/child"
-	"agentbridge/internal/codec"
 	"agentbridge/internal/jsonx"
 	"agentbridge/internal/rpc"
+	"agentbridge/internal/uplink"
 	"agentbridge/model"
 )
 
-const (
-	// startTime leaves room for npx to fetch the agent.
-	startTime = 3 * time.Minute
-	pingTime  = 30 * time.Second
-)
-
-// A link is one process of an agent, or one connection to it.
+// A link is ACP on one process of an agent, or one connection to it.
 type link struct {
-	agent *agent
-	life  context.Context
-	stop  context.CancelFunc
-	// ready is closed when err or greeting is set, and gone when nothing is left of the link.
-	ready, gone chan struct{}
-	err         error
-	greeting    greeting
-	conn        *rpc.Conn
-	process     *child.Process
+	*uplink.Link
+	agent    *agent
+	greeting greeting
 
 	mu       sync.Mutex
 	sessions map[string]*session
@@ -78,83 +63,17 @@ func (g *greeting) reopens() bool {
 // Without notices, codex-acp puts its warnings into the answer.
 const capabilities = `{"fs":{"readTextFile":false,"writeTextFile":false},"terminal":false,"elicitation":{"form":{},"url":{}},"session":{"notices":{}}}`
 
-// connect makes a link in the background, once the previous one is gone.
-func (a *agent) connect(previous *link) *link {
-	l := &link{
-		agent: a, ready: make(chan struct{}), gone: make(chan struct{}),
-		sessions: map[string]*session{}, inboxes: map[string]*inbox{}, swept: time.Now(),
-	}
-	l.life, l.stop = context.WithCancel(context.Background())
-	go func() {
-		defer close(l.gone)
-		if previous != nil {
-			previous.stop()
-			<-previous.gone
-		}
-		if err := l.open(); err != nil {
-			failure := model.AsError(err, model.Unreachable)
-			failure.Phase, l.err = model.PhaseConnect, failure
-			l.stop()
-		}
-		if close(l.ready); l.conn == nil {
-			return
-		}
-		select {
-		case <-l.life.Done():
-		case <-l.conn.Done():
-		}
-		if l.conn.Close(); l.process != nil {
-			_ = l.process.Close() // the connection may have begun that, and not waited
-		}
-	}()
-	return l
+func (a *agent) speak(on *uplink.Link) *link {
+	return &link{Link: on, agent: a, sessions: map[string]*session{}, inboxes: map[string]*inbox{}, swept: time.Now()}
 }
 
-func (l *link) ended() bool {
-	select {
-	case <-l.ready:
-	default:
-		return l.life.Err() != nil
-	}
-	if l.life.Err() != nil {
-		return true
-	}
-	select {
-	case <-l.conn.Done():
-		return true
-	default:
-		return false
-	}
-}
+func (l *link) Peer() rpc.Peer { return rpc.Peer{Handle: l.handle, Skipped: l.skipped} }
 
-func (l *link) open() (err error) {
+func (l *link) Greet(ctx context.Context) error {
 	a := l.agent
-	ctx, cancel := context.WithTimeout(l.life, startTime)
-	defer cancel()
-	var stream rpc.Stream
-	if a.command != nil {
-		if l.process, err = a.command.Start(); err != nil {
-			return err
-		}
-		stream = rpc.Lines(l.process, l.process, a.target.EventSize)
-	} else {
-		//nolint:bodyclose // the connection owns the body
-		socket, resp, err := websocket.Dial(ctx, a.endpoint.URL.String(), &websocket.DialOptions{HTTPClient: a.endpoint.Client})
-		if err != nil && resp != nil {
-			return model.Errorf(model.BadReply, "it answered HTTP %d, and not with a WebSocket", resp.StatusCode)
-		} else if err != nil {
-			return codec.Unreached(err)
-		}
-		stream = rpc.WebSocket(socket, a.target.EventSize, pingTime)
-	}
-	if a.target.Wire != nil {
-		stream = wired{stream, a.target.Wire}
-	}
-	l.conn = rpc.Open(stream, rpc.Peer{Handle: l.handle, Skipped: l.skipped})
-
 	hello := jsonx.Open(nil).Int("protocolVersion", version).Raw("clientCapabilities", withUI(capabilities)).Raw("clientInfo", jsonx.Marshal(self()))
 	if err := l.call(ctx, methodInitialize, hello, &l.greeting); errors.Is(err, context.DeadlineExceeded) {
-		return model.Errorf(model.Timeout, "it did not answer initialize within %s; does it speak ACP?", startTime)
+		return model.Errorf(model.Timeout, "it did not answer initialize within %s; does it speak ACP?", uplink.StartTime)
 	} else if err != nil {
 		return err
 	}
@@ -172,7 +91,7 @@ func (l *link) open() (err error) {
 
 // call makes a request that comes before a prompt, and decodes its result unless that is nil.
 func (l *link) call(ctx context.Context, method string, params jsonx.Builder, result any) error {
-	data, err := l.conn.Call(ctx, method, params.Close())
+	data, err := l.Conn.Call(ctx, method, params.Close())
 	if err != nil && ctx.Err() != nil {
 		return ctx.Err()
 	}
@@ -197,13 +116,7 @@ func (l *link) explain(err error) *model.Error {
 	if refusal, ok := errors.AsType[*rpc.Error](err); ok {
 		return readError(refusal)
 	}
-	if l.process == nil {
-		return model.Errorf(model.Unreachable, "the connection to it has closed")
-	}
-	if failure := l.process.Err(); failure != nil {
-		return failure
-	}
-	return model.Errorf(model.Unreachable, "it has closed its standard input or output")
+	return l.Broken()
 }
 
 // signedIn makes a call, and if the agent asks for a sign-in, makes it again after that.
@@ -288,7 +201,7 @@ func (l *link) stopListening(session string, in *inbox) {
 	in.close()
 	for len(in.messages) > 0 {
 		if m := <-in.messages; m.id != nil {
-			l.conn.Reply(m.id, cancelledResult(m.method))
+			l.Conn.Reply(m.id, cancelledResult(m.method))
 		}
 	}
 }

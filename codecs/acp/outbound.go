@@ -2,37 +2,28 @@ package acp
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"iter"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
-	"time"
 
 	"agentbridge/internal/capture"
 	"agentbridge/internal/child"
 	"agentbridge/internal/codec"
 	"agentbridge/internal/config"
+	"agentbridge/internal/uplink"
 	"agentbridge/model"
 )
 
-// An agent has at most one link, which all its threads share. The link is made when
-// first needed, and closed when it has had no run for the idle time.
+// An agent has at most one link, which all its threads share.
 type agent struct {
-	target codec.Target
-	// Either command or endpoint is set.
-	command  *child.Command
-	endpoint codec.Endpoint
-	servers  []mcpServer
+	*uplink.Keeper[*link]
+	target  codec.Target
+	servers []mcpServer
 
-	mu     sync.Mutex
-	link   *link
-	users  int
-	idle   *time.Timer
-	closed bool
+	mu sync.Mutex
 	// greeting and offered are what the agent last said of itself.
 	greeting *greeting
 	offered  []string
@@ -45,19 +36,8 @@ var (
 
 func dial(target codec.Target) (_ model.Agent, err error) {
 	a := &agent{target: target}
-	switch scheme, rest, _ := strings.Cut(target.Address, "://"); scheme {
-	case "ws", "wss":
-		if a.endpoint, err = target.Endpoint("http" + scheme[len("ws"):] + "://" + rest); err != nil {
-			return nil, errors.New("the target is not a valid ws:// or wss:// URL")
-		}
-	case "http", "https":
-		return nil, errors.New("the target must be a command line, or a URL that starts with ws:// or wss://")
-	default:
-		command, err := target.Command(target.Address)
-		if err != nil {
-			return nil, err
-		}
-		a.command = &command
+	if a.Keeper, err = uplink.Keep(target, a.speak); err != nil {
+		return nil, err
 	}
 	for _, name := range slices.Sorted(maps.Keys(target.Settings.MCPServers)) {
 		server, err := a.mcpServer(name, target.Settings.MCPServers[name])
@@ -101,7 +81,7 @@ func (a *agent) mcpServer(name string, server config.MCPServer) (mcpServer, erro
 		return mcpServer{}, err
 	}
 	maps.Copy(command.Env, server.Env)
-	if command.Dir = string(a.target.Settings.Cwd); a.command != nil {
+	if command.Dir = string(a.target.Settings.Cwd); a.Local() {
 		if path, err := command.Path(); err == nil { // ACP asks for an absolute path
 			command.Args[0] = path
 		}
@@ -139,15 +119,15 @@ func (a *agent) Models(ctx context.Context) ([]string, error) {
 	if offered != nil || len(a.target.Settings.Models) > 0 {
 		return a.target.Allowed(offered), nil
 	}
-	folder, err := a.target.Folder(model.Call{}, "", a.command != nil)
+	folder, err := a.target.Folder(model.Call{}, "", a.Local())
 	if err != nil {
 		return nil, err
 	}
-	l, err := a.acquire(ctx)
+	l, err := a.Acquire(ctx)
 	if err != nil {
 		return nil, err
 	}
-	defer a.release()
+	defer a.Release()
 	s, err := l.create(ctx, "", folder)
 	if err != nil {
 		return nil, err
@@ -171,64 +151,4 @@ func (a *agent) Run(ctx context.Context, call model.Call) iter.Seq2[model.ChatEv
 			yield(nil, err)
 		}
 	}
-}
-
-// acquire returns a link that is ready. Unless it fails, release must follow.
-func (a *agent) acquire(ctx context.Context) (*link, error) {
-	a.mu.Lock()
-	if a.closed {
-		a.mu.Unlock()
-		return nil, model.Errorf(model.Interrupted, "the bridge is stopping")
-	}
-	if a.link == nil || a.link.ended() {
-		a.link = a.connect(a.link)
-	}
-	l := a.link
-	if a.users++; a.idle != nil {
-		a.idle.Stop()
-	}
-	a.mu.Unlock()
-	select {
-	case <-l.ready:
-		if l.err == nil {
-			return l, nil
-		}
-		a.release()
-		return nil, l.err
-	case <-ctx.Done():
-		a.release()
-		return nil, ctx.Err()
-	}
-}
-
-func (a *agent) release() {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if a.users--; a.users == 0 {
-		a.idle = time.AfterFunc(a.target.Settings.Idle(), func() { a.stopIfUsers(0) })
-	}
-}
-
-// stopIfUsers closes the link if that many use it.
-func (a *agent) stopIfUsers(users int) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if a.users == users {
-		a.link.stop()
-	}
-}
-
-// Close returns when the agent's process is gone.
-func (a *agent) Close() error {
-	a.mu.Lock()
-	l := a.link
-	if a.closed = true; a.idle != nil {
-		a.idle.Stop()
-	}
-	a.mu.Unlock()
-	if l != nil {
-		l.stop()
-		<-l.gone
-	}
-	return nil
 }

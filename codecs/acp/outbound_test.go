@@ -15,6 +15,7 @@ import (
 	"agentbridge/internal/config"
 	"agentbridge/internal/jsonx"
 	"agentbridge/internal/rpc"
+	"agentbridge/internal/uplink"
 	"agentbridge/model"
 )
 
@@ -132,7 +133,7 @@ const (
 func TestThreadsShareAProcessThatIsRestartedAfterACrash(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, loads, config.Agent{})
-	if _, _ = r.agent.Describe(t.Context()); r.agent.link != nil {
+	if _, _ = r.agent.Describe(t.Context()); r.agent.Latest() != nil {
 		t.Error("the agent was started before it was needed")
 	}
 	pid := r.send("one", "pid").text
@@ -148,7 +149,7 @@ func TestAnAgentThatCannotLoadGetsTheTranscript(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, `{}`, config.Agent{IdleTimeout: config.Duration(time.Millisecond)})
 	r.send("one", say("remember me"))
-	<-r.agent.link.gone // it is idle
+	<-r.agent.Latest().Gone // it is idle
 	expect(t, r.send("one", "heard").text, "initialize", "session/new", "conversation so far", "remember me")
 }
 
@@ -281,7 +282,7 @@ func TestANoWaitsForTheAnswersBesideIt(t *testing.T) {
 	var sent bytes.Buffer
 	silent, _ := io.Pipe()
 	defer func() { _ = silent.Close() }()
-	r := &run{link: &link{conn: rpc.Open(rpc.Lines(silent, &sent, testLimit), rpc.Peer{})}}
+	r := &run{link: &link{Link: &uplink.Link{Conn: rpc.Open(rpc.Lines(silent, &sent, testLimit), rpc.Peer{})}}}
 	for _, id := range []string{"1", "2"} {
 		r.decoder.questions = append(r.decoder.questions, &question{request: []byte(id), ask: model.Ask{ID: id, Kind: model.Approval}})
 	}

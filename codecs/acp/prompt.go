@@ -66,14 +66,14 @@ func (r *run) start(ctx context.Context) error {
 	}
 	var at checkpoint
 	_ = jsonx.Unmarshal(r.call.Checkpoint, &at) // a new thread has none
-	cwd, err := a.target.Folder(r.call, at.Cwd, a.command != nil)
+	cwd, err := a.target.Folder(r.call, at.Cwd, a.Local())
 	if err != nil {
 		return err
 	}
-	if r.link, err = a.acquire(ctx); err != nil {
+	if r.link, err = a.Acquire(ctx); err != nil {
 		return err
 	}
-	defer a.release()
+	defer a.Release()
 	s, fresh, err := r.link.find(ctx, r.call.ThreadID, cwd, at)
 	if err != nil {
 		return err
@@ -108,7 +108,7 @@ func (r *run) start(ctx context.Context) error {
 	r.inbox = r.link.listen(s.id)
 	defer r.link.stopListening(s.id, r.inbox)
 	params := about(s.id).Array("prompt", append(blocks, own...)).Raw("_meta", codec.Traced(ctx, r.call.Properties))
-	pending := r.link.conn.Start(methodPrompt, params.Close())
+	pending := r.link.Conn.Start(methodPrompt, params.Close())
 	r.decoder.emit(model.Accepted{})
 	for _, report := range append(preface.Reports, losses...) {
 		r.decoder.emit(report)
@@ -128,7 +128,7 @@ func (r *run) follow(ctx context.Context, pending rpc.Pending) error {
 
 	d, emit := &r.decoder, r.decoder.emit
 	d.agent, d.stale = r.link.greeting.Info.Name, r.session.stale
-	d.drop = func(q *question) { r.link.conn.Reply(q.request, q.cancelled()) }
+	d.drop = func(q *question) { r.link.Conn.Reply(q.request, q.cancelled()) }
 	r.answers = make(chan answered)
 	d.emit = func(event model.ChatEvent) {
 		emit(event)
@@ -213,7 +213,7 @@ func (r *run) reply() {
 	d := &r.decoder
 	send := func(a answered) {
 		if request, result := d.answer(a.key, a.answer); request != nil {
-			r.link.conn.Reply(request, result)
+			r.link.Conn.Reply(request, result)
 		}
 	}
 	var refusals []answered
@@ -315,7 +315,7 @@ func (r *run) await(ctx context.Context, key string) {
 
 // cancel stops the prompt, and waits for its end so that none of its output can fall into the next.
 func (r *run) cancel(responded <-chan response) {
-	d, conn := &r.decoder, r.link.conn
+	d, conn := &r.decoder, r.link.Conn
 	d.emit = func(model.ChatEvent) {}
 	conn.Notify(methodCancel, about(r.session.id).Close())
 	for late := time.After(cancelTime); ; {
@@ -335,7 +335,7 @@ func (r *run) cancel(responded <-chan response) {
 			r.agent.target.Log.Warn().Str("thread", r.call.ThreadID).Msg("the agent ignored a cancel, so its session is given up")
 			r.session.abandoned = true
 			r.closeSession()
-			r.agent.stopIfUsers(1)
+			r.agent.StopIfAlone()
 			return
 		}
 	}

@@ -242,7 +242,7 @@ func (l *link) prepare(ctx context.Context, s *session, cwd string, result opene
 // close frees a locked session at the agent, if it can be opened again.
 func (l *link) close(s *session) {
 	if s.open && (l.greeting.reopens() || s.abandoned && has(l.greeting.Can.Session.Close)) {
-		ctx, cancel := context.WithTimeout(l.life, cancelTime)
+		ctx, cancel := context.WithTimeout(l.Life, cancelTime)
 		defer cancel()
 		_ = l.call(ctx, methodClose, about(s.id), nil) // it is opened again either way
 		s.open = false

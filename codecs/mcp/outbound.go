@@ -230,15 +230,19 @@ func (x *exchange) Progress(params []byte) { x.decoder.progress(jsonx.Parse(para
 
 func (x *exchange) Elicit(params []byte) mcpclient.Reply {
 	question := jsonx.Parse(params)
-	ask, schema := x.decoder.ask(question), question.Value("requestedSchema")
-	x.emit(model.Asked{Ask: ask})
+	return askInside(x.ctx, x.call, x.decoder.ask(question), question.Value("requestedSchema"), x.emit)
+}
+
+// askInside raises a blocking ask, which is withdrawn if the run or the server gives up on it.
+func askInside(run context.Context, call model.Call, ask model.Ask, schema model.JSON, emit emitter) mcpclient.Reply {
+	emit(model.Asked{Ask: ask})
 	return func(ctx context.Context) *sdk.ElicitResult {
 		ctx, stop := context.WithCancel(ctx)
 		defer stop()
-		defer context.AfterFunc(x.ctx, stop)()
-		answer, err := x.call.Wait(ctx, ask.ID)
+		defer context.AfterFunc(run, stop)()
+		answer, err := call.Wait(ctx, ask.ID)
 		if err != nil {
-			x.emit(model.Withdrawn{ID: ask.ID})
+			emit(model.Withdrawn{ID: ask.ID})
 		}
 		return writeAnswer(answer, schema)
 	}

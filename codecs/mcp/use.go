@@ -77,15 +77,5 @@ func (u *user) Elicit(params []byte) mcpclient.Reply {
 	if ask.Call.ID != "" { // the server's call is not one of the agent's, and no policy may take it for one
 		ask.Prompt, ask.Call = approvalForm(ask).Message, model.ToolCallContext{}
 	}
-	u.emit(model.Asked{Ask: ask})
-	return func(ctx context.Context) *sdk.ElicitResult {
-		ctx, stop := context.WithCancel(ctx)
-		defer stop()
-		defer context.AfterFunc(u.ctx, stop)()
-		answer, err := u.call.Wait(ctx, ask.ID)
-		if err != nil {
-			u.emit(model.Withdrawn{ID: ask.ID})
-		}
-		return writeAnswer(answer, schema)
-	}
+	return askInside(u.ctx, u.call, ask, schema, u.emit)
 }

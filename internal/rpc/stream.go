@@ -59,6 +59,9 @@ func (l *lines) Close() error {
 	return nil
 }
 
+// PingTime is the usual time between the pings of a [WebSocket].
+const PingTime = 30 * time.Second
+
 // WebSocket is a stream with one message of at most limit bytes to a text frame. It
 // pings the peer at an interval, which keeps proxies from closing it and finds a dead one.
 func WebSocket(conn *websocket.Conn, limit int, ping time.Duration) Stream {

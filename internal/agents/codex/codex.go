@@ -16,6 +16,7 @@ import (
 	"agentbridge/internal/frame"
 	"agentbridge/internal/jsonx"
 	"agentbridge/internal/rpc"
+	"agentbridge/internal/uplink"
 	"agentbridge/model"
 )
 
@@ -26,12 +27,15 @@ var Codec = codec.Codec{
 		return codec.Decode(frame.NewLines(r, limit).Next, new(decoder))
 	},
 	Dial: func(target codec.Target) (model.Agent, error) {
-		s, err := newServer(target)
-		return agent{s}, cmp.Or(err, coding.Check(target))
+		keeper, err := uplink.Keep(target, func(on *uplink.Link) *link { return &link{Link: on} })
+		return agent{keeper, target}, cmp.Or(err, coding.Check(target))
 	},
 }
 
-type agent struct{ *server }
+type agent struct {
+	*uplink.Keeper[*link]
+	target codec.Target
+}
 
 var (
 	_ io.Closer         = agent{}
@@ -48,11 +52,11 @@ func (a agent) Models(ctx context.Context) ([]string, error) {
 	if len(a.target.Settings.Models) > 0 {
 		return a.target.Allowed(nil), nil
 	}
-	l, err := a.acquire(ctx)
+	l, err := a.Acquire(ctx)
 	if err != nil {
 		return nil, err
 	}
-	defer a.release()
+	defer a.Release()
 	settings, err := l.call(ctx, "config/read", jsonx.Open(nil))
 	if err != nil {
 		return nil, err
@@ -80,7 +84,7 @@ func (a agent) Models(ctx context.Context) ([]string, error) {
 // Run starts one turn, and stays until it has ended.
 func (a agent) Run(ctx context.Context, call model.Call) iter.Seq2[model.ChatEvent, error] {
 	return coding.Run(ctx, call, func(ctx context.Context, emit func(model.ChatEvent)) error {
-		at, err := coding.Resume(a.target, call, a.command != nil)
+		at, err := coding.Resume(a.target, call, a.Local())
 		if err != nil {
 			return err
 		}
@@ -88,11 +92,11 @@ func (a agent) Run(ctx context.Context, call model.Call) iter.Seq2[model.ChatEve
 		if err != nil {
 			return err
 		}
-		l, err := a.acquire(ctx)
+		l, err := a.Acquire(ctx)
 		if err != nil {
 			return err
 		}
-		defer a.release()
+		defer a.Release()
 		fresh, err := a.open(ctx, l, &at)
 		if err != nil {
 			return err

@@ -49,13 +49,13 @@ func (t *turn) run(ctx context.Context, params jsonx.Builder) error {
 	defer l.turns.CompareAndDelete(t.thread, t)
 	defer close(t.left)
 
-	pending := l.conn.Start("turn/start", params.Close())
+	pending := l.Conn.Start("turn/start", params.Close())
 	go func() {
 		// The end of the link comes through the inbox too, behind all that was read before it.
 		_, err := pending.Wait(context.Background())
 		if err == nil {
 			select {
-			case <-l.conn.Done():
+			case <-l.Conn.Done():
 			case <-t.left:
 				return
 			}
@@ -65,7 +65,7 @@ func (t *turn) run(ctx context.Context, params jsonx.Builder) error {
 	t.decoder.ask = func(q question) {
 		go func() {
 			if answer, err := t.call.Wait(ctx, q.ask.ID); err == nil {
-				l.conn.Reply(q.request, q.reply(answer))
+				l.Conn.Reply(q.request, q.reply(answer))
 			}
 		}()
 	}
@@ -87,7 +87,7 @@ func (t *turn) read(ctx context.Context, enough func() bool) error {
 				tap.Message(m.id, m.method, t.about().Members(m.params).Close())
 			}
 			if !t.decoder.take(m, t.emit) && m.id != nil {
-				t.link.conn.Fail(m.id, notSupported)
+				t.link.Conn.Fail(m.id, notSupported)
 			}
 		case <-ctx.Done():
 			return ctx.Err()
@@ -98,11 +98,11 @@ func (t *turn) read(ctx context.Context, enough func() bool) error {
 
 // interrupt waits for the turn's end, since a turn/start before that would join it.
 func (t *turn) interrupt(ctx context.Context) {
-	d, conn := &t.decoder, t.link.conn
+	d, conn := &t.decoder, t.link.Conn
 	ctx, cancel := context.WithTimeout(ctx, coding.CancelTime)
 	defer cancel()
 	t.emit, d.ask = func(model.ChatEvent) {}, nil
-	if t.link.life.Err() != nil || t.read(ctx, func() bool { return d.turn != "" }) != nil {
+	if t.link.Life.Err() != nil || t.read(ctx, func() bool { return d.turn != "" }) != nil {
 		return
 	}
 	conn.Start("turn/interrupt", t.about().String("turnId", d.turn).Close())
