@@ -24,7 +24,8 @@ func newLogin() *cobra.Command {
 		Use:   "login NAME",
 		Short: "Sign in to a protected agent or MCP server",
 		Long: `Sign in to an agent that wants an OAuth token. Name the agent as for serve, with
---config or --agent. A bridge that is running uses the login at once.`,
+--config or --agent, or one of its MCP servers as AGENT/SERVER. A bridge that is
+running uses the login at once.`,
 		Example: `  agentbridge login planner --config agentbridge.yaml
   agentbridge login planner --agent planner=a2a:https://planner.example --device`,
 		Args: cobra.ExactArgs(1),
@@ -41,14 +42,18 @@ func newLogin() *cobra.Command {
 			return err
 		}
 		account := accounts.Get(name)
-		switch _, known := cfg.Agents[name]; {
+		agent, server, ofServer := strings.Cut(name, "/")
+		settings, known := cfg.Agents[agent]
+		switch _, has := settings.MCPServers[server]; {
 		case account != nil:
+		case known && ofServer && !has:
+			return fmt.Errorf("%q has no MCP server named %q%s", agent, server, config.Suggest(server, slices.Sorted(maps.Keys(settings.MCPServers))))
 		case known:
 			return fmt.Errorf("%q is not called over HTTP, so there is nothing to sign in to", name)
 		case s.file == "" && len(s.agents) == 0:
-			return fmt.Errorf("say where %q is, with --config FILE or --agent %s=KIND:URL", name, name)
+			return fmt.Errorf("say where %q is, with --config FILE or --agent %s=KIND:URL", agent, agent)
 		default:
-			return fmt.Errorf("there is no agent named %q%s", name, config.Suggest(name, slices.Sorted(maps.Keys(cfg.Agents))))
+			return fmt.Errorf("there is no agent named %q%s", agent, config.Suggest(agent, slices.Sorted(maps.Keys(cfg.Agents))))
 		}
 		where, err := account.Login(cmd.Context(), login.Options{
 			Device: *device, Scopes: strings.Fields(strings.Join(*scopes, " ")),
