@@ -62,32 +62,37 @@ func (in *inbound) read(w http.ResponseWriter, r *http.Request, body *jsonx.Obje
 		return req, err
 	}
 	req = codec.NewRequest(r, kind)
-	switch {
-	case body.Parse(data) != nil:
+	if body.Parse(data) != nil {
 		return req, model.Errorf(model.Invalid, "the request is not a JSON object")
+	}
+	if err := readRequest(body, &req); err != nil {
+		return req, err
+	}
+	return req, in.admit(r, req.Agent)
+}
+
+func readRequest(body *jsonx.Object, req *bridge.Request) (err error) {
+	switch {
 	case body.String("model") == "":
-		return req, model.Errorf(model.Invalid, "model must be the name of an agent; GET /v1/models lists them")
+		return model.Errorf(model.Invalid, "model must be the name of an agent; GET /v1/models lists them")
 	case body.Int("n") > 1:
-		return req, model.Errorf(model.Invalid, "n must be 1, since an agent gives one reply")
+		return model.Errorf(model.Invalid, "n must be 1, since an agent gives one reply")
 	}
 	req.Agent, req.Tied, req.Properties = body.String("model"), true, body.Value("metadata")
 	if !jsonx.IsObject(req.Properties) {
 		req.Properties = nil
 	}
-	if err := in.admit(r, req.Agent); err != nil {
-		return req, err
-	}
 	for i, tool := range body.Objects("tools") {
 		function := tool.Object("function")
 		if tool.String("type") != "function" || function.String("name") == "" {
-			return req, model.Errorf(model.Invalid, "tools[%d] must be a function with a name", i)
+			return model.Errorf(model.Invalid, "tools[%d] must be a function with a name", i)
 		}
 		if body.String("tool_choice") != "none" {
 			req.Tools = append(req.Tools, model.Tool{Name: function.String("name"), Description: function.String("description"), Parameters: function.Value("parameters")})
 		}
 	}
 	req.Messages, err = readMessages(body.Objects("messages"))
-	return req, err
+	return err
 }
 
 func (in *inbound) complete(w http.ResponseWriter, r *http.Request) {
