@@ -79,7 +79,7 @@ func Failed(said string) error {
 // complaint takes the message out of an error body.
 func complaint(body string) string {
 	parsed := jsonx.Parse([]byte(body))
-	return cmp.Or(parsed.Object("error").String("message"), parsed.String("error"), body)
+	return cmp.Or(parsed.Object("error").String("message"), parsed.String("error"), parsed.String("message"), body)
 }
 
 // A tap lies under an SDK for one call, and keeps what became of its last attempt.

@@ -27,7 +27,9 @@ var Responses = llm.Provider{
 
 func streamResponses(ctx context.Context, req llm.Request, emit func(model.ChatEvent)) (usage model.Usage, err error) {
 	service := responses.NewResponseService(options(req)...)
-	stream := service.NewStreaming(ctx, param.Override[responses.ResponseNewParams](responsesBody(req)))
+	body := responsesBody(req)
+	limit := jsonx.Parse(body).Int("max_output_tokens")
+	stream := service.NewStreaming(ctx, param.Override[responses.ResponseNewParams](body))
 	defer func() { _ = stream.Close() }()
 	var refusal strings.Builder
 	for stream.Next() {
@@ -59,6 +61,8 @@ func streamResponses(ctx context.Context, req llm.Request, emit func(model.ChatE
 				err = llm.Failed(response.Object("error").String("message"))
 			case reason == "max_output_tokens":
 				err = llm.Truncated(reason)
+			case reason == "" && limit > 0 && usage.Output >= limit: // llama.cpp calls such a reply completed
+				err = llm.Truncated("max_output_tokens")
 			case reason == "content_filter" || refusal.Len() > 0:
 				err = llm.Refused(cmp.Or(refusal.String(), reason))
 			case eventType == "response.incomplete":
@@ -104,7 +108,8 @@ func responsesBody(req llm.Request) model.JSON {
 				if kept := p.Extra.For(responsesKind); p.Reasoning && kept != nil {
 					input = append(input, kept)
 				} else if !p.Reasoning && p.Text != "" {
-					item := jsonx.Open(nil).String("role", "assistant").String("content", p.Text).Optional("phase", jsonx.Parse(kept).String("phase"))
+					// OpenAI does without the type, and llama.cpp does not.
+					item := jsonx.Open(nil).String("type", "message").String("role", "assistant").String("content", p.Text).Optional("phase", jsonx.Parse(kept).String("phase"))
 					input = append(input, model.JSON(item.Close()))
 				}
 			case model.ToolUse:
