@@ -13,11 +13,12 @@ import (
 type outbound struct {
 	endpoint  codec.Endpoint
 	eventSize int
+	views     *views
 }
 
 func dial(target codec.Target) (model.Agent, error) {
 	endpoint, err := target.Endpoint(target.Address)
-	return outbound{endpoint, target.EventSize}, err
+	return outbound{endpoint, target.EventSize, &views{agent: target.Name}}, err
 }
 
 // Describe can say only what the protocol allows: AG-UI has no route to ask an agent.
@@ -41,7 +42,11 @@ func (o outbound) Run(ctx context.Context, call model.Call) iter.Seq2[model.Chat
 			return
 		}
 		defer func() { _ = resp.Body.Close() }()
-		codec.Decode(frame.NewEvents(resp.Body, o.eventSize).Next, &decoder{request: body})(yield)
+		events := codec.Decode(frame.NewEvents(resp.Body, o.eventSize).Next, &decoder{request: body})
+		if call.Native.For(protocol) == nil {
+			events = o.views.translate(events)
+		}
+		events(yield)
 	}
 }
 

@@ -45,9 +45,11 @@ func surfaceOf(surface model.Surface, own bool) (activity model.Activity, drawn 
 
 func viewOf(view *model.View, id string, input model.JSON) model.Activity {
 	content := jsonx.Open(nil).Raw("result", view.Result).String("resourceUri", view.URI).Raw("toolInput", orEmpty(input)).
-		String("serverHash", fmt.Sprintf("%x", md5.Sum([]byte(view.Server)))).String("serverId", view.Server)
+		String("serverHash", serverHash(view.Server)).String("serverId", view.Server)
 	return model.Activity{ID: id + "-view", Type: viewActivity, Content: content.Close()}
 }
+
+func serverHash(name string) string { return fmt.Sprintf("%x", md5.Sum([]byte(name))) }
 
 func (e *encoder) snapshot(a model.Activity) {
 	e.send(e.open("ACTIVITY_SNAPSHOT").String("messageId", a.ID).String("activityType", a.Type).Raw("content", a.Content).Flag("replace", true), "", nil)
@@ -158,13 +160,9 @@ func writeRun(w http.ResponseWriter, e *encoder, start model.ChatEvent, end mode
 	_, _ = w.Write(e.Encode(e.Encode(e.Encode(nil, start), model.Accepted{}), end))
 }
 
-// Side passes on a request for the agent's own middleware. It sends nothing else of the
+// proxy passes on a request for the agent's own middleware. It sends nothing else of the
 // client's run, since an agent with no middleware would act on that unrecorded.
-func (o outbound) Side(ctx context.Context, call model.SideCall) (model.JSON, error) {
-	proxied := call.Native.For(protocol)
-	if proxied == nil {
-		return nil, model.Errorf(model.NotFound, "the views of an AG-UI agent can be reached only over AG-UI")
-	}
+func (o outbound) proxy(ctx context.Context, call model.SideCall, proxied model.JSON) (model.JSON, error) {
 	body := jsonx.Open(nil).String("threadId", uuid.NewString()).String("runId", uuid.NewString()).String("protocolVersion", version).
 		Raw("state", orEmpty(nil)).Array("messages", nil).Array("tools", nil).Array("context", nil).
 		Raw("forwardedProps", jsonx.Open(nil).Raw(proxiedKey, proxied).Close()).Close()

@@ -1,5 +1,7 @@
 // Agents with generative UI: one form in each version of A2UI, and an MCP server with an app.
 import { randomUUID } from "node:crypto";
+import { HttpAgent, type RunAgentInput } from "@ag-ui/client";
+import { MCPAppsMiddleware } from "@ag-ui/mcp-apps-middleware";
 import { toNodeHandler } from "@modelcontextprotocol/node";
 import { createMcpHandler, fromJsonSchema, McpServer } from "@modelcontextprotocol/server";
 import { AgentCard, StreamResponse, Message as A2AMessage } from "a2a-1";
@@ -152,4 +154,37 @@ export function counterServer(html: string, calls: string[]): Promise<RunningAge
     }),
   );
   return serve((app) => app.use((request, response) => handler(request, response, request.body)));
+}
+
+/** It calls `show` once for each message, behind AG-UI's own middleware for MCP Apps. */
+export function aguiCounter(url: string): Promise<RunningAgent> {
+  const middleware = new MCPAppsMiddleware({ mcpServers: [{ type: "http", url, serverId: "counter" }] });
+  const encoder = new EventEncoder();
+  const reply = ({ threadId, runId, messages }: RunAgentInput) => {
+    const toolCallId = randomUUID();
+    const call = [
+      { type: "TOOL_CALL_START", toolCallId, toolCallName: "show" },
+      { type: "TOOL_CALL_ARGS", toolCallId, delta: "{}" },
+      { type: "TOOL_CALL_END", toolCallId },
+    ];
+    const work = messages.at(-1)?.role === "user" ? call : [];
+    const events = [{ type: "RUN_STARTED", threadId, runId }, ...work, { type: "RUN_FINISHED", threadId, runId }];
+    const headers = { "content-type": encoder.getContentType() };
+    return new Response(events.map((event) => encoder.encode(event as never)).join(""), { headers });
+  };
+  return serve((app) =>
+    app.post("/", ({ body }, response) => {
+      const agent = new HttpAgent({
+        url,
+        initialMessages: body.messages,
+        fetch: async (_, init) => reply(JSON.parse(init.body as string)),
+      });
+      response.type(encoder.getContentType());
+      middleware.run(body, agent).subscribe({
+        next: (event) => response.write(encoder.encode(event as never)),
+        error: (error) => response.destroy(error),
+        complete: () => response.end(),
+      });
+    }),
+  );
 }

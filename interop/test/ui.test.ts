@@ -8,7 +8,7 @@ import { fileURLToPath } from "node:url";
 import { Client, StreamableHTTPClientTransport } from "@modelcontextprotocol/client";
 import { HttpAgent } from "agui-1";
 import { build, type BuildOptions } from "esbuild";
-import { a2aForm, aguiForm, counterPage, counterServer, form, type Action } from "../agents/ui.ts";
+import { a2aForm, aguiCounter, aguiForm, counterPage, counterServer, form, type Action } from "../agents/ui.ts";
 import { startBridge } from "../bridge.ts";
 import { startBrowser } from "../issuer.ts";
 import { listen } from "../peer.ts";
@@ -39,6 +39,7 @@ const forms = {
   "agui-09": await aguiForm("v0.9", actions),
 };
 const counter = await counterServer(html, calls);
+const middleware = await aguiCounter(`${counter.target}/`);
 const bridge = await startBridge({
   allow_origins: [site.url],
   replay_time: "1m",
@@ -47,6 +48,7 @@ const bridge = await startBridge({
       Object.entries(forms).map(([name, { target }]) => [name, { target: `${name.split("-")[0]}:${target}` }]),
     ),
     demo: { target: "demo:" },
+    middleware: { target: `agui:${middleware.target}`, policy: [{ tool: "add", action: "allow" }] },
     counter: {
       target: `mcp:${counter.target}/#show`,
       policy: ["add", "audit"].map((tool) => ({ tool, action: "allow" })),
@@ -56,7 +58,7 @@ const bridge = await startBridge({
 const browser = await starting;
 after(async () => {
   await Promise.all([browser.close(), bridge.stop()]);
-  for (const server of [site, counter, ...Object.values(forms)]) server.close();
+  for (const server of [site, counter, middleware, ...Object.values(forms)]) server.close();
 });
 
 async function open(t: TestContext, agent: string, client: string, version: string, say = "Hello") {
@@ -119,6 +121,16 @@ for (const client of ["agui", "aisdk"]) {
   });
 }
 
+for (const client of ["agui", "aisdk"]) {
+  test(`the view of an AG-UI agent's own middleware loads through ${client}`, async (t) => {
+    const app = (await open(t, "middleware", client, "1.0")).frameLocator("iframe");
+    await app.getByText("Count: 40").waitFor();
+    await app.getByRole("button", { name: "add" }).click();
+    await app.getByText("Count: 42").waitFor();
+    assert.deepEqual(calls.splice(0), ["show", "add"]);
+  });
+}
+
 async function mcpHost(t: TestContext, agent: string, mode: "auto" | "legacy"): Promise<Client> {
   const host = new Client(
     { name: "host", version: "1.0.0" },
@@ -144,6 +156,20 @@ for (const mode of ["auto", "legacy"] as const) {
     await assert.rejects(host.readResource({ uri: "file:///notes" }), /policy allows it by name/);
     const { structuredContent } = await host.callTool({ name: "delegate_task", arguments: { task: "Count" } });
     assert.deepEqual([structuredContent, calls.splice(0)], [{ count: 40 }, ["show"]]);
+  });
+
+  test(`an MCP host (${mode}) gets the view of an AG-UI agent's own middleware, under policy`, async (t) => {
+    const host = await mcpHost(t, "middleware", mode);
+    const { _meta: meta, structuredContent } = await host.callTool({
+      name: "delegate_task",
+      arguments: { task: "Go" },
+    });
+    assert.deepEqual([meta?.ui, structuredContent], [{ resourceUri: counterPage.uri }, { count: 40 }]);
+    assert.deepEqual((await host.readResource({ uri: counterPage.uri })).contents, [{ ...counterPage, text: html }]);
+    assert.deepEqual((await host.callTool({ name: "add", arguments: { step: 1 } })).structuredContent, { count: 41 });
+    await assert.rejects(host.callTool({ name: "reset" }), /policy allows it by name/);
+    await assert.rejects(host.readResource({ uri: "file:///notes" }), /policy allows it by name/);
+    assert.deepEqual(calls.splice(0), ["show", "add"]);
   });
 
   test(`an MCP host (${mode}) fills in a form by elicitation`, async (t) => {
