@@ -150,6 +150,26 @@ func Declare(renderer model.Renderer) map[string]model.JSON {
 	return metadata
 }
 
+// Move returns those messages of a list whose surface has an id that starts with from, with to
+// in its place. A message for no surface is kept only if from is empty. With none, the result is nil.
+func Move(messages model.JSON, from, to string) model.JSON {
+	var moved []any
+	for _, message := range decodeList(messages) {
+		_, body := split(obj(message))
+		id, found := strings.CutPrefix(str(body["surfaceId"]), from)
+		if !found || body == nil {
+			continue
+		}
+		if moved = append(moved, message); body["surfaceId"] != nil {
+			body["surfaceId"] = to + id
+		}
+	}
+	if moved == nil {
+		return nil
+	}
+	return encode(moved)
+}
+
 // split returns a message's kind and its body.
 func split(message object) (kind string, body object) {
 	for key, value := range message {

@@ -3,6 +3,10 @@ package mcp
 import (
 	"cmp"
 	"context"
+	"fmt"
+	"iter"
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -13,16 +17,66 @@ import (
 	"agentbridge/model"
 )
 
-// Use runs a server's tool as one call of an agent's run. Its progress and its
-// questions, which block, go to emit, from any goroutine.
-func Use(ctx context.Context, server *mcpclient.Server, call model.Call, tool *sdk.Tool, use model.ToolCallContext, emit func(model.ChatEvent)) (model.ToolResult, error) {
-	listener := &user{ctx: ctx, call: call, id: use.ID, emit: emit}
-	reply, err := server.Call(ctx, call, sdk.CallToolParams{Name: tool.Name, Arguments: use.Input}, listener)
-	if err != nil {
-		return model.ToolResult{}, err
+// A Pause is a call that a stateless server has answered with questions. It can be stored as JSON.
+type Pause struct {
+	State string
+	// Questions are the params of the elicitations, by their keys.
+	Questions map[string]model.JSON
+	// Call and Round make the ids of the asks.
+	Call  string
+	Round int
+}
+
+// Asks returns the questions for the user, by their keys.
+func (p *Pause) Asks() iter.Seq2[string, model.Ask] {
+	return func(yield func(string, model.Ask) bool) {
+		for i, key := range slices.Sorted(maps.Keys(p.Questions)) {
+			if !yield(key, toolAsk(p.Questions[key], fmt.Sprintf("%s-%d-%d", p.Call, p.Round, i+1))) {
+				return
+			}
+		}
 	}
+}
+
+// responses cancels a question that has no answer.
+func (p *Pause) responses(answers []model.Answer) sdk.InputResponseMap {
+	responses := sdk.InputResponseMap{}
+	for key, ask := range p.Asks() {
+		var answer model.Answer
+		if i := slices.IndexFunc(answers, func(a model.Answer) bool { return a.Ask.Key == ask.ID }); i >= 0 {
+			answer = answers[i]
+		}
+		responses[key] = mcpclient.Response(writeAnswer(answer, jsonx.Parse(p.Questions[key]).Value("requestedSchema")))
+	}
+	return responses
+}
+
+// Use runs a server's tool as one call of an agent's run. Its progress goes to emit, from any
+// goroutine, and so do the questions of a server of the 2025 revisions, which block. Those of a
+// stateless server come back as a Pause, from which the run that has the answers goes on.
+func Use(ctx context.Context, server *mcpclient.Server, call model.Call, tool *sdk.Tool, use model.ToolCallContext, from *Pause, emit func(model.ChatEvent)) (model.ToolResult, *Pause, error) {
+	params, next := sdk.CallToolParams{Name: tool.Name, Arguments: use.Input}, &Pause{Call: use.ID, Round: 1}
+	if from != nil {
+		params.RequestState, params.InputResponses, next.Round = from.State, from.responses(call.Answers), from.Round+1
+	}
+	reply, err := server.Round(ctx, call, params, &user{ctx: ctx, call: call, id: use.ID, emit: emit})
+	if err != nil {
+		return model.ToolResult{}, nil, err
+	}
+	if !reply.NeedsInput() {
+		return readResult(reply, server.View(tool, reply), emit), nil, nil
+	}
+	if next.Questions, err = mcpclient.Questions(reply); err != nil {
+		return model.ToolResult{}, nil, err
+	}
+	next.State = reply.RequestState
+	return model.ToolResult{}, next, nil
+}
+
+// readResult emits what is no part of a tool's result in the model.
+func readResult(reply *sdk.CallToolResult, view *model.View, emit emitter) model.ToolResult {
 	var texts []string
-	result := model.ToolResult{View: server.View(tool, reply)}
+	result := model.ToolResult{View: view}
 	whole := jsonx.Parse(marshal(reply))
 	for _, block := range whole.Objects("content") {
 		if block.String("type") == "text" {
@@ -51,7 +105,7 @@ func Use(ctx context.Context, server *mcpclient.Server, call model.Call, tool *s
 	default:
 		result.Output = jsonx.FromText(text)
 	}
-	return result, nil
+	return result
 }
 
 // A user listens to one call of [Use].
@@ -70,12 +124,17 @@ func (u *user) Progress(params []byte) {
 }
 
 func (u *user) Elicit(params []byte) mcpclient.Reply {
-	question := jsonx.Parse(params)
-	ask, schema := readElicitation(question), question.Value("requestedSchema")
 	u.asks++
-	ask.ID, ask.Blocking = "elicitation-"+u.id+"-"+strconv.Itoa(u.asks), true
+	ask := toolAsk(params, u.id+"-"+strconv.Itoa(u.asks))
+	ask.Blocking = true
+	return askInside(u.ctx, u.call, ask, jsonx.Parse(params).Value("requestedSchema"), u.emit)
+}
+
+func toolAsk(params []byte, id string) model.Ask {
+	ask := readElicitation(jsonx.Parse(params))
+	ask.ID = "elicitation-" + id
 	if ask.Call.ID != "" { // the server's call is not one of the agent's, and no policy may take it for one
 		ask.Prompt, ask.Call = approvalForm(ask).Message, model.ToolCallContext{}
 	}
-	return askInside(u.ctx, u.call, ask, schema, u.emit)
+	return ask
 }

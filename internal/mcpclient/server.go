@@ -93,9 +93,19 @@ func (s *Server) Tools(ctx context.Context, call model.Call) (tools []*sdk.Tool,
 
 // Call runs a tool to its end, however often it asks for input. The listener has
 // heard all the progress that came before the result, and hears nothing after.
-func (s *Server) Call(ctx context.Context, call model.Call, params sdk.CallToolParams, listener Listener) (result *sdk.CallToolResult, err error) {
+func (s *Server) Call(ctx context.Context, call model.Call, params sdk.CallToolParams, listener Listener) (*sdk.CallToolResult, error) {
+	return s.call(ctx, call, params, listener, false)
+}
+
+// Round is like [Server.Call], but returns a stateless server's result that has [Questions].
+// Nothing then waits at the server, so any process can send the answers in a later round.
+func (s *Server) Round(ctx context.Context, call model.Call, params sdk.CallToolParams, listener Listener) (*sdk.CallToolResult, error) {
+	return s.call(ctx, call, params, listener, true)
+}
+
+func (s *Server) call(ctx context.Context, call model.Call, params sdk.CallToolParams, listener Listener, pause bool) (result *sdk.CallToolResult, err error) {
 	err = s.use(ctx, call, func(ctx context.Context, in *session) (err error) {
-		result, err = in.call(ctx, params, listener)
+		result, err = in.call(ctx, params, listener, pause)
 		return err
 	})
 	return result, err

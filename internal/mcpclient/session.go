@@ -57,7 +57,7 @@ type session struct {
 	broken    error                // why reading stopped, if the fault is the server's
 }
 
-func (in *session) call(ctx context.Context, params sdk.CallToolParams, listener Listener) (*sdk.CallToolResult, error) {
+func (in *session) call(ctx context.Context, params sdk.CallToolParams, listener Listener, pause bool) (*sdk.CallToolResult, error) {
 	token := rand.Text()
 	meta := sdk.Meta{"progressToken": token}
 	maps.Copy(meta, params.Meta)
@@ -73,11 +73,11 @@ func (in *session) call(ctx context.Context, params sdk.CallToolParams, listener
 	defer in.locked(func() { delete(in.listeners, token) })
 	for {
 		result, err := in.client.CallTool(ctx, &params)
-		if tap.Result(result, err); err != nil || !result.NeedsInput() {
+		if tap.Result(result, err); err != nil || !result.NeedsInput() || pause && len(result.InputRequests) > 0 {
 			return result, err
 		}
 		params.RequestState = result.RequestState
-		if params.InputResponses, err = in.supply(ctx, result.InputRequests, listener); err != nil {
+		if params.InputResponses, err = in.supply(ctx, result, listener); err != nil {
 			return nil, err
 		}
 	}
@@ -100,8 +100,12 @@ func (c captured) Elicit(params []byte) Reply {
 }
 
 // supply puts all the questions of one round before it waits for any answer.
-func (in *session) supply(ctx context.Context, requests sdk.InputRequestMap, listener Listener) (sdk.InputResponseMap, error) {
-	if len(requests) == 0 {
+func (in *session) supply(ctx context.Context, result *sdk.CallToolResult, listener Listener) (sdk.InputResponseMap, error) {
+	questions, err := Questions(result)
+	if err != nil {
+		return nil, err
+	}
+	if len(questions) == 0 {
 		select {
 		case <-time.After(retryTime):
 		case <-ctx.Done():
@@ -109,20 +113,31 @@ func (in *session) supply(ctx context.Context, requests sdk.InputRequestMap, lis
 		return nil, ctx.Err()
 	}
 	replies := map[string]Reply{}
-	for _, key := range slices.Sorted(maps.Keys(requests)) {
-		question, ok := requests[key].(*sdk.ElicitParams)
-		if !ok {
-			return nil, model.Errorf(model.BadReply, "it asked for sampling or roots, which the bridge does not offer")
-		}
-		params, _ := json.Marshal(question) // it came from JSON
-		in.locked(func() { replies[key] = listener.Elicit(params) })
+	for _, key := range slices.Sorted(maps.Keys(questions)) {
+		in.locked(func() { replies[key] = listener.Elicit(questions[key]) })
 	}
 	responses := sdk.InputResponseMap{}
 	for key, reply := range replies {
-		responses[key] = elicitResult{reply(ctx)}
+		responses[key] = Response(reply(ctx))
 	}
 	return responses, ctx.Err()
 }
+
+// Questions returns the params of the elicitations that a result asks for, by their keys.
+func Questions(result *sdk.CallToolResult) (map[string]model.JSON, error) {
+	questions := map[string]model.JSON{}
+	for key, request := range result.InputRequests {
+		question, ok := request.(*sdk.ElicitParams)
+		if !ok {
+			return nil, model.Errorf(model.BadReply, "it asked for sampling or roots, which the bridge does not offer")
+		}
+		questions[key], _ = json.Marshal(question) // it came from JSON
+	}
+	return questions, nil
+}
+
+// Response is the answer to one of the [Questions], as the next round sends it.
+func Response(answer *sdk.ElicitResult) sdk.InputResponse { return elicitResult{answer} }
 
 // observe sees each message before the SDK does. The SDK's own handlers run apart
 // from its reader, so a result could overtake its progress, and one question another.

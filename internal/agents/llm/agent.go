@@ -42,6 +42,7 @@ type agent struct {
 	needsKey     bool
 	capabilities []capability
 	skills       []model.Skill
+	team         *team // if it has sub-agents
 }
 
 // Codec returns the provider's row for the table of codecs. inbound is the codec
@@ -75,9 +76,9 @@ func (p Provider) dial(target codec.Target) (model.Agent, error) {
 		return nil, errors.Join(err, a.Close())
 	}
 	if names := target.Settings.Subagents; len(names) > 0 {
-		t := &team{names: names, joined: make(chan struct{})}
-		a.capabilities = append(a.capabilities, t)
-		return leader{a, t}, nil
+		a.team = &team{names: names, joined: make(chan struct{})}
+		a.capabilities = append(a.capabilities, a.team)
+		return leader{a, a.team}, nil
 	}
 	return a, nil
 }

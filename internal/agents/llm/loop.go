@@ -34,7 +34,9 @@ type run struct {
 	asks  []model.Ask
 	usage []model.Usage
 
-	delegations delegations
+	memory memory
+	// actions are the user's on the surfaces of sub-agents, by the call that delivers them.
+	actions map[string]model.JSON
 }
 
 func (r *run) emit(event model.ChatEvent) {
@@ -80,10 +82,7 @@ func (r *run) loop(ctx context.Context) error {
 		if err != nil {
 			return r.fail(err)
 		}
-		r.history = append(r.history, reply)
-		calls := openCalls(r.history[len(r.history)-1:])
-		r.execute(ctx, calls, nil)
-		if r.emit(model.StepEnd{}); len(calls) == 0 {
+		if !r.act(ctx, reply) {
 			break
 		}
 	}
@@ -95,6 +94,15 @@ func (r *run) loop(ctx context.Context) error {
 	}
 	r.emit(model.End{Outcome: model.Finished, Usage: r.usage})
 	return nil
+}
+
+// act runs the calls of a step and ends it. It reports whether there were any.
+func (r *run) act(ctx context.Context, reply model.Message) bool {
+	r.history = append(r.history, reply)
+	calls := openCalls(r.history[len(r.history)-1:])
+	r.execute(ctx, calls, nil)
+	r.emit(model.StepEnd{})
+	return len(calls) > 0
 }
 
 // fail ends the run with the tokens that it has cost. With none, the error is left
@@ -163,7 +171,7 @@ func (r *run) tool(name string) *tool {
 // resume goes on with the calls that the last run left open. Only an answer that
 // came with this call counts, so an approved tool runs at most once.
 func (r *run) resume(ctx context.Context) {
-	r.delegations.load(r.call.Checkpoint)
+	r.memory.load(r.call.Checkpoint)
 	approved := map[string]model.Answer{}
 	for _, answer := range r.call.Answers {
 		id, ours := strings.CutPrefix(answer.Ask.Key, approvalPrefix)
@@ -180,11 +188,22 @@ func (r *run) resume(ctx context.Context) {
 	calls := slices.DeleteFunc(openCalls(r.history), func(slot *model.Part) bool {
 		id := keyOf((*slot).(model.ToolUse).Call)
 		_, granted := approved[id]
-		return !granted && r.delegations.get(id) == nil
+		return !granted && r.memory.waiting(id) == wait{}
 	})
 	r.execute(ctx, calls, approved)
 	if len(r.asks) == 0 {
-		r.delegations.abandon(ctx, r)
+		r.abandon(ctx)
+		r.deliverActions(ctx)
+	}
+}
+
+// abandon gives up the calls that the user has moved on from. No tool is running.
+func (r *run) abandon(ctx context.Context) {
+	for call, w := range r.memory.Waiting {
+		if w.Task != nil && r.team != nil {
+			r.team.cancel(ctx, *w.Task)
+		}
+		r.memory.wait(r, call, wait{})
 	}
 }
 
@@ -201,7 +220,7 @@ func (r *run) execute(ctx context.Context, calls []*model.Part, approved map[str
 		case call.Executor == model.ByClient:
 			r.ask(model.Ask{Kind: model.ClientTool, Call: call})
 			continue
-		case t != nil && t.guarded && !granted:
+		case t != nil && t.guarded && !granted && r.memory.waiting(call.ID).Pause == nil:
 			r.ask(model.Ask{ID: approvalPrefix + call.ID, Kind: model.Approval, Call: call})
 			continue
 		case answer.Value != nil:

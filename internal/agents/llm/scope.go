@@ -71,7 +71,7 @@ func (s scope) event(event model.ChatEvent) model.ChatEvent {
 		e.ID = s.id(e.ID)
 		return e
 	case model.ToolResult:
-		e.ID, e.View = s.id(e.ID), nil // a view could not reach its server through the parent
+		e.ID = s.id(e.ID)
 		return e
 	case model.File:
 		e.Subagent = s.owner(e.Subagent)

@@ -3,9 +3,12 @@ package llm
 import (
 	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
+
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"agentbridge/codecs/mcp"
 	"agentbridge/internal/codec"
@@ -56,11 +59,30 @@ func (s server) offer(ctx context.Context, call model.Call) (_ string, tools []t
 			Tool:    model.Tool{Name: toolName(s.name, theirs.Name), Description: theirs.Description, Parameters: jsonx.Marshal(theirs.InputSchema)},
 			guarded: true,
 			run: func(ctx context.Context, r *run, use model.ToolCallContext) (model.ToolResult, error) {
-				return mcp.Use(ctx, s.Server, r.call, theirs, use, r.emit)
+				return s.use(ctx, r, theirs, use)
 			},
 		})
 	}
 	return "", tools, nil
+}
+
+// use runs a tool, or goes on with one whose questions the user has answered.
+func (s server) use(ctx context.Context, r *run, theirs *sdk.Tool, call model.ToolCallContext) (model.ToolResult, error) {
+	from := r.memory.waiting(call.ID).Pause
+	if from != nil {
+		if r.memory.wait(r, call.ID, wait{}); len(r.call.New) > 0 {
+			return model.ToolResult{}, errors.New("the tool had a question, and the user moved on")
+		}
+	}
+	result, pause, err := mcp.Use(ctx, s.Server, r.call, theirs, call, from, r.emit)
+	if pause == nil {
+		return result, err
+	}
+	r.memory.wait(r, call.ID, wait{Pause: pause})
+	for _, ask := range pause.Asks() {
+		r.ask(ask)
+	}
+	return result, errPaused
 }
 
 // Side implements [model.Viewable].

@@ -51,12 +51,17 @@ func (r *run) step(ctx context.Context, req Request) (model.Message, *model.Erro
 			return model.Message{}, model.Errorf(model.BadReply, "the model wrote a tool call that has no name, or whose input is not a JSON object")
 		}
 	}
+	return s.message(), nil
+}
+
+// message completes the step's calls.
+func (s *step) message() model.Message {
 	for _, call := range s.calls {
 		s.parts[call.place] = model.ToolUse{Call: call.ToolCallContext}
-		r.emit(model.ToolInput{Call: call.ToolCallContext})
+		s.emit(model.ToolInput{Call: call.ToolCallContext})
 	}
 	s.begin()
-	return model.Message{Role: model.Assistant, Parts: s.parts}, nil
+	return model.Message{Role: model.Assistant, Parts: s.parts}
 }
 
 // begin is put off until the provider answers, so that a refusal can be the client's status.

@@ -15,6 +15,7 @@ import (
 	"github.com/google/uuid"
 
 	"agentbridge/bridge"
+	"agentbridge/codecs/a2ui"
 	"agentbridge/internal/codec"
 	"agentbridge/internal/config"
 	"agentbridge/internal/jsonx"
@@ -22,6 +23,7 @@ import (
 )
 
 const (
+	delegateTool = "delegate_task"
 	describeTime = 5 * time.Second
 	cancelTime   = 10 * time.Second
 )
@@ -88,7 +90,7 @@ func (t *team) offer(ctx context.Context, _ model.Call) (string, []tool, error) 
 	if err := t.wait(ctx); err != nil {
 		return "", nil, err
 	}
-	declared := textTool("delegate_task", "Has another agent do a task, and returns its answer.",
+	declared := textTool(delegateTool, "Has another agent do a task, and returns its answer.",
 		"agent_name", "One of: "+strings.Join(t.names, ", ")+".", "task", "The task, with all that the agent needs to know.")
 	return (*t.roster.Load())(), []tool{{Tool: declared, run: t.delegate}}, nil
 }
@@ -104,15 +106,17 @@ func (t *team) delegate(ctx context.Context, r *run, call model.ToolCallContext)
 	}
 	scope := scope(call.ID)
 	req := bridge.Request{Principal: r.call.Principal, Agent: name, Protocol: "subagent", ByModel: true, Request: model.Request{Header: r.call.Header}}
-	thread := r.delegations.get(call.ID)
+	thread := r.memory.waiting(call.ID).Task
 	if thread == nil {
 		thread = &bridge.ThreadKey{Principal: req.Principal, Agent: name, ID: uuid.NewString()}
 		req.Messages = []model.Message{{Role: model.User, Parts: []model.Part{model.Text{Text: task}}}}
-		r.delegations.set(r, call.ID, thread)
+		r.memory.wait(r, call.ID, wait{Task: thread})
+	} else if action := r.actions[call.ID]; action != nil {
+		req.Messages = []model.Message{{ID: call.ID, Role: model.User, Parts: []model.Part{model.Data{Name: model.UIData, Value: action}}}}
 	} else {
 		req.Answers = scope.answers(r.call.Answers)
 	}
-	req.ThreadID = thread.ID
+	req.ThreadID, req.Renderer = thread.ID, rendererFor(r.call.Renderer, thread.ID)
 
 	r.emit(model.SubagentStart{ID: call.ID, Name: name, Description: task, CallID: call.ID})
 	result, err := t.follow(ctx, r, req, scope)
@@ -122,7 +126,7 @@ func (t *team) delegate(ctx context.Context, r *run, call model.ToolCallContext)
 			end.Error = err.Error()
 			t.cancel(ctx, *thread)
 		}
-		r.delegations.set(r, call.ID, nil)
+		r.memory.wait(r, call.ID, wait{})
 	}
 	r.emit(end)
 	return result, err
@@ -138,6 +142,8 @@ func (t *team) follow(ctx context.Context, r *run, req bridge.Request, scope sco
 	for event := range task.Events(ctx, from) {
 		if last, ok := event.(model.End); ok {
 			end = last
+		} else if surface, ok := event.(model.Surface); ok {
+			r.draw(surface, req)
 		} else if event = scope.event(event); event != nil {
 			r.emit(event)
 		}
@@ -171,7 +177,13 @@ func answerOf(log []model.ChatEvent, end model.End) model.ToolResult {
 					texts = append(texts, p.Text)
 				}
 			case model.Data:
-				texts = append(texts, string(p.Value))
+				if message.Role == model.Assistant {
+					texts = append(texts, string(p.Value))
+				}
+			case model.Surface:
+				if text := a2ui.Markdown(p); text != "" {
+					texts = append(texts, "The user is shown this, and what they do with it goes to the agent:\n\n"+text)
+				}
 			}
 		}
 	}
@@ -192,54 +204,17 @@ func (t *team) Abandon(ctx context.Context, call model.Call) error {
 	if err := t.wait(ctx); err != nil {
 		return err
 	}
-	var d delegations
-	d.load(call.Checkpoint)
-	for _, thread := range d.threads {
-		t.cancel(ctx, *thread)
+	var m memory
+	m.load(call.Checkpoint)
+	for _, w := range m.Waiting {
+		if w.Task != nil {
+			t.cancel(ctx, *w.Task)
+		}
 	}
 	return nil
 }
 
-// Reattach gives up, since a model's reply cannot be taken up again.
+// Reattach gives up, since neither a model's reply nor a tool's blocked call can be taken up again.
 func (t *team) Reattach(ctx context.Context, call model.Call, _ []model.ChatEvent) iter.Seq2[model.ChatEvent, error] {
-	return codec.Fail(cmp.Or(t.Abandon(ctx, call), error(model.Errorf(model.Interrupted, "the bridge stopped before the reply was complete"))))
-}
-
-// delegations are the threads of the unfinished tasks, by call. They are the agent's checkpoint.
-type delegations struct {
-	mu      sync.Mutex
-	threads map[string]*bridge.ThreadKey
-}
-
-func (d *delegations) load(checkpoint model.JSON) {
-	if jsonx.Unmarshal(checkpoint, &d.threads) != nil || d.threads == nil {
-		d.threads = map[string]*bridge.ThreadKey{}
-	}
-}
-
-func (d *delegations) get(call string) *bridge.ThreadKey {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	return d.threads[call]
-}
-
-func (d *delegations) set(r *run, call string, thread *bridge.ThreadKey) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.threads[call] = thread; thread == nil {
-		delete(d.threads, call)
-	}
-	r.emit(model.Checkpoint{Value: jsonx.Marshal(d.threads)})
-}
-
-// abandon cancels the tasks that the user has moved on from. No tool is running.
-func (d *delegations) abandon(ctx context.Context, r *run) {
-	for _, c := range r.capabilities {
-		if t, ok := c.(*team); ok {
-			for call, thread := range d.threads {
-				t.cancel(ctx, *thread)
-				d.set(r, call, nil)
-			}
-		}
-	}
+	return codec.Fail(cmp.Or(t.Abandon(ctx, call), error(model.Errorf(model.Interrupted, "the bridge stopped before the reply was complete; send a new message to go on"))))
 }
