@@ -1,6 +1,7 @@
 package llm_test
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"net/http"
@@ -16,11 +17,11 @@ import (
 // Each scenario has the reply to its first request, and may have that to a second. The golden
 // file has the bridge's requests, and what became of the replies.
 func TestRepliesOfLlamaCpp(t *testing.T) {
-	limits := map[string]int{"truncated": 5}
+	limits, suffixes := map[string]int{"truncated": 5}, map[string]string{"overflow": ".error.json"}
 	for _, kind := range []string{"openai", "openai-responses", "anthropic"} {
 		for _, scenario := range []string{"text", "client-tool", "truncated", "failure", "overflow"} {
 			t.Run(kind+"/"+scenario, func(t *testing.T) {
-				paths := codectest.Fixtures(t, kind, "llama.cpp-*/"+scenario+".[es]*")
+				paths := codectest.Fixtures(t, kind, "llama.cpp-*/"+scenario+cmp.Or(suffixes[scenario], ".sse"))
 				if scenario == "text" || scenario == "client-tool" {
 					paths = append(paths, codectest.Fixtures(t, kind, "llama.cpp-*/"+scenario+"-2.sse")...)
 				}
