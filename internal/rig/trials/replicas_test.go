@@ -140,6 +140,22 @@ func TestAPausedReplicaLosesItsRuns(t *testing.T) {
 	})
 }
 
+//nolint:bodyclose // hold does
+func TestAReplicaTakesOverAnA2ATask(t *testing.T) {
+	t.Parallel()
+	agent := newAgent(t)
+	config := configFor("a2a", rig.Start(t, agent.config()).URL+"/agents/a") + "store: '" + rig.StartPostgres(t).URL + "'"
+	a, b, request := rig.Start(t, config), rig.Start(t, config), agui.message("t", "wait")
+	hold(t, a.URL+agui.route, request)
+	follower := hold(t, b.URL+agui.route, request)
+	awaitText(t, follower.Body, "Waiting.")
+	a.Stop(syscall.SIGKILL)
+	close(agent.release)
+	if rest, _ := io.ReadAll(follower.Body); strings.Contains(string(rest), "Waiting.") || !strings.Contains(string(rest), "Released.") || !strings.Contains(string(rest), agui.finished) {
+		t.Errorf("the follower went on with %s", rest)
+	}
+}
+
 // BenchmarkFollowerDelay is the time from the agent's writing to a follower on the other replica.
 //
 //nolint:bodyclose // hold does
