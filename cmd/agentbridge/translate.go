@@ -86,7 +86,15 @@ func translate(from codec.Codec, to newEncoder, in io.Reader, stdout, stderr io.
 	encoder := to(report)
 	text := transform.NewReader(in, unicode.BOMOverride(transform.Nop))
 	var frames []byte
-	codec.Normalize(from.Kind, from.Read(text, int(config.Default().Limits.EventSize)), func(event model.ChatEvent) {
+	empty := true
+	reply := func(yield func(model.ChatEvent, error) bool) {
+		for event, err := range from.Read(text, int(config.Default().Limits.EventSize)) {
+			if empty = false; !yield(event, err) {
+				return
+			}
+		}
+	}
+	codec.Normalize(from.Kind, reply, func(event model.ChatEvent) {
 		if e, ok := event.(model.Report); ok {
 			report(e)
 			return
@@ -98,5 +106,8 @@ func translate(from codec.Codec, to newEncoder, in io.Reader, stdout, stderr io.
 			err = fmt.Errorf("the recorded run failed: %w", end.Err)
 		}
 	})
+	if empty {
+		err = fmt.Errorf("the input has no event of the kind %s; it must be a reply as the agent sent it, such as record writes", from.Kind)
+	}
 	return reports, err
 }

@@ -111,3 +111,17 @@ func TestMistakesOnTheCommandLine(t *testing.T) {
 		}
 	}
 }
+
+func TestTranslateNamesWhatItCannotRead(t *testing.T) {
+	const end = `{"jsonrpc":"2.0","id":1,"result":{"stopReason":"end_turn"}}`
+	for stream, want := range map[string]string{
+		"":              "has no event of the kind acp",
+		"[" + end + "]": "has no event of the kind acp",
+		`{"jsonrpc":"2.0","method":"session/update","params":{"update":{"sessionUpdate":"agent_message_chunk","content":{"type":"text"}}}}` + "\n" + end: "has no text",
+	} {
+		_, stderr, err := run(stream, "translate", "--from", "acp", "--to", "agui", "--strict")
+		if err == nil || !strings.Contains(stderr+err.Error(), want) {
+			t.Errorf("%s: got %q and %v", stream, stderr, err)
+		}
+	}
+}

@@ -100,6 +100,10 @@ func (d *decoder) chunk(u *jsonx.Object, reasoning bool) {
 		}
 		return
 	}
+	if value := d.content.Peek("text"); len(value) == 0 || value[0] != '"' {
+		d.emit(codec.Malformed("a chunk of text has no text"))
+		return
+	}
 	text := openText{open: true, reasoning: reasoning, message: u.Intern("messageId", &d.last.message), by: readNotes(u).By}
 	if text != d.text {
 		d.endText()

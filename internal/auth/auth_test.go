@@ -19,7 +19,7 @@ import (
 func TestTokenFiles(t *testing.T) {
 	const clean = "alice one\nbob two\nbob three\n"
 	utf16, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(clean)
-	for _, text := range []string{clean, utf16, "\uFEFFalice\tone\r\n\r\n# the team\r\n  bob   two # laptop\r\nbob three"} {
+	for _, text := range []string{clean, utf16, strings.ReplaceAll(clean, "\n", "\r"), "\uFEFFalice\tone\r\n\r\n# the team\r\n  bob   two # laptop\r\nbob three"} {
 		tokens, err := parseTokens("f", []byte(text))
 		for token, want := range map[string]string{"one": "alice", "two": "bob", "three": "bob", "on": "", "alice": "", "": ""} {
 			if got := tokens.owner(token); got != want || err != nil {

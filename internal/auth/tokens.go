@@ -41,7 +41,7 @@ func parseTokens(path string, data []byte) (tokens tokenFile, err error) {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	owners := map[string]string{}
-	for i, line := range strings.Split(string(data), "\n") {
+	for i, line := range strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data)), "\n") {
 		words := strings.Fields(line)
 		switch {
 		case len(words) == 0 || words[0][0] == '#':

@@ -31,7 +31,7 @@ func Load(path string) (Config, error) {
 			config.Secrets = l.variables
 			return config, errors.Join(l.mistakes...)
 		} else if err != nil {
-			return Config{}, fmt.Errorf("%s: %s", path, strings.TrimPrefix(err.Error(), "yaml: "))
+			return Config{}, fmt.Errorf("%s: %s%s", path, strings.TrimPrefix(err.Error(), "yaml: "), pasted(data))
 		}
 		switch root := document.Content[0]; {
 		case root.ShortTag() == "!!null":
@@ -42,6 +42,21 @@ func Load(path string) (Config, error) {
 			l.read(root, reflect.ValueOf(&config).Elem(), "")
 		}
 	}
+}
+
+// pasted points to what is hard to see, and often the reason that a file is not YAML.
+func pasted(data []byte) string {
+	for i, line := range strings.Split(string(data), "\n") {
+		switch line = strings.TrimLeft(line, " "); {
+		case strings.HasPrefix(line, "```"):
+			return fmt.Sprintf("; line %d is a fence of Markdown", i+1)
+		case strings.HasPrefix(line, "\t"):
+			return fmt.Sprintf("; line %d is indented with a tab, and YAML takes only spaces", i+1)
+		case strings.HasPrefix(line, "\u00A0"), strings.Contains(line, ":\u00A0"):
+			return fmt.Sprintf("; line %d has a no-break space where YAML takes a plain one", i+1)
+		}
+	}
+	return ""
 }
 
 // A loader walks the YAML tree and the Config together, because the library's own

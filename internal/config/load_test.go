@@ -73,7 +73,9 @@ func TestMistakesNameTheirLine(t *testing.T) {
 		"limits:\n  runs: -1":                               `line 2: limits.runs: "-1" is not a number above 0`,
 		"data: a\ndata: b":                                  `line 2: "data" is given twice`,
 		"data: ${NOT_SET_ANYWHERE}":                         `line 1: data: the environment variable NOT_SET_ANYWHERE is not set`,
-		"agents:\n\ta: x":                                   `c.yaml: line 2:`,
+		"agents:\n\ta: x":                                   `line 2 is indented with a tab`,
+		"```yaml\ndata: a\n```":                             `line 1 is a fence`,
+		"data:\u00A0a\nsync: true":                          `line 1 has a no-break space`,
 		"data: a\n---\ndata: b":                             `line 3: a second YAML document`,
 		"agents: {a: {target: 'demo:', headers: {K: '${SECRET}'}}}": `the header "K" has a character that HTTP does not allow`,
 	} {
