@@ -56,49 +56,8 @@ var (
 	badReplay      = rule{"replay", replay, "A replay has the answer that the agent gave.", "After a reload or a lost connection, it shows another conversation than the user had."}
 )
 
-// A turn is one message of the check, and what came of it.
-type turn struct {
-	thread string
-	// cancels and replays say what is being tried, and cut that the check stopped the turn.
-	cancels, replays, cut bool
-
-	end       model.End
-	log       []model.ChatEvent
-	exchanges []capture.Exchange
-	timedOut  bool
-}
-
-// answered says that the agent replied in its protocol, even if with a failure of its own.
-func (t *turn) answered() bool {
-	err := t.end.Err
-	return !t.timedOut && (err == nil || err.Kind == model.Truncated || err.Kind == model.Refused || err.Kind == model.AgentFailed && err.Detail == "")
-}
-
-// shutOut says that the agent could not be tested, through no fault in its protocol.
-func (t *turn) shutOut() bool {
-	err := t.end.Err
-	return err != nil && (slices.Contains([]model.ErrorKind{model.Unauthenticated, model.Forbidden, model.RateLimited}, err.Kind) ||
-		err.Undelivered() && (err.Kind == model.Unreachable || len(t.exchanges) > 0 && succeeded(t.exchanges[len(t.exchanges)-1]) && err.Kind != model.BadReply))
-}
-
-func (t *turn) failure() string {
-	if t.end.Err != nil {
-		return t.end.Err.Error()
-	}
-	return "its turn did not end"
-}
-
-// lastEvent is the last that the agent sent.
-func (t *turn) lastEvent() []byte {
-	for _, x := range slices.Backward(t.exchanges) {
-		if !succeeded(x) && x.Status != 0 {
-			return fmt.Appendf(nil, "HTTP %d %s", x.Status, x.Got)
-		} else if len(x.Got) > 0 {
-			return last(x)
-		}
-	}
-	return nil
-}
+// refusalCodes are the errors of JSON-RPC that blame the request or deny its thread. Any other failure may be chance.
+var refusalCodes = []string{"-32600", "-32601", "-32602", "-32001", "-32002", "-32004"}
 
 type checker struct {
 	*probe
@@ -150,6 +109,9 @@ func (k *checker) run(ctx context.Context) (replied bool, whyNot string) {
 	defer k.noteUnseen()
 	question := k.Message + "\n\nWhat is the code word? If you have been told none, say so."
 	second := k.talk(ctx, &turn{thread: first.thread}, question, &noSecond)
+	if err := second.end.Err; err != nil && second.answered() {
+		k.add(noSecond, slices.Contains(refusalCodes, err.Code), second.lastEvent(), second.failure())
+	}
 	if k.settleBy(secondTurn, second, ""); second.timedOut {
 		return true, "an earlier turn did not come to an end"
 	}

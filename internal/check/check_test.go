@@ -107,15 +107,16 @@ func TestFindings(t *testing.T) {
 		"aisdk cut off":                  {sse(textStart, textDelta), nil, "aisdk/no-ending", "Salt."},
 		"aisdk with flat metadata":       {sse(`{"type":"text-start","id":"0","providerMetadata":{"a":1}}`, textEnd, finish), nil, "malformed", `{"a":1}`},
 
-		"a2a with growing snapshots": {reply: sse(task, artifact("Sa", ""), artifact("Salt.", ""), completed), answers: fetched},
-		"a2a that repeats itself":    {reply: sse(task, artifact("Sa", ""), artifact("lt.", `,"append":true`), artifact("Salt.", `,"lastChunk":true`), completed), answers: fetched},
-		"a2a with a message":         {reply: sse(result(`{"message":{"messageId":"m$N","role":"ROLE_AGENT","parts":[{"text":"Salt."}]}}`))},
-		"a2a that only appends":      {sse(task, artifact("Salt.", `,"append":true`), completed), fetched, "a2a/append", `"append":true`},
-		"a2a cut off":                {sse(task, artifact("Sa", "")), nil, "a2a/no-ending", `"Sa"`},
-		"a2a that goes on":           {sse(task, completed, artifact("Salt.", "")), fetched, "a2a/after-ending", "Salt."},
-		"a2a with no task":           {sse(artifact("Salt.", ""), completed), fetched, "a2a/first-event", "Salt."},
-		"a2a that forgets its tasks": {sse(task, completed), nil, "a2a/replay", "-32001"},
-		"a2a with no card":           {"", answers{"card": "<html>"}, "undiscoverable", "<html>"},
+		"a2a with growing snapshots":     {reply: sse(task, artifact("Sa", ""), artifact("Salt.", ""), completed), answers: fetched},
+		"a2a that repeats itself":        {reply: sse(task, artifact("Sa", ""), artifact("lt.", `,"append":true`), artifact("Salt.", `,"lastChunk":true`), completed), answers: fetched},
+		"a2a with a message":             {reply: sse(result(`{"message":{"messageId":"m$N","role":"ROLE_AGENT","parts":[{"text":"Salt."}]}}`))},
+		"a2a that answers with an error": {reply: failure(-32603)},
+		"a2a that only appends":          {sse(task, artifact("Salt.", `,"append":true`), completed), fetched, "a2a/append", `"append":true`},
+		"a2a cut off":                    {sse(task, artifact("Sa", "")), nil, "a2a/no-ending", `"Sa"`},
+		"a2a that goes on":               {sse(task, completed, artifact("Salt.", "")), fetched, "a2a/after-ending", "Salt."},
+		"a2a with no task":               {sse(artifact("Salt.", ""), completed), fetched, "a2a/first-event", "Salt."},
+		"a2a that forgets its tasks":     {sse(task, completed), nil, "a2a/replay", "-32001"},
+		"a2a with no card":               {"", answers{"card": "<html>"}, "undiscoverable", "<html>"},
 
 		"acp with a long line": {reply: strings.Replace(salt, "Salt.", strings.Repeat("塩", 30000), 1) + endTurn},
 		"acp that asks for a call that it never announced": {reply: `{"jsonrpc":"2.0","id":0,"method":"session/request_permission","params":{"sessionId":"$THREAD",` +
@@ -129,10 +130,12 @@ func TestFindings(t *testing.T) {
 		"acp with an empty replay":     {salt + endTurn, answers{"session/load": result("{}")}, "replay", `"result":{}`},
 		"acp with one session":         {endTurn, answers{"session/new": result(`{"sessionId":"s"}`)}, "acp/session-id", `"s"`},
 
-		"mcp with progress":             {reply: sse(progress("1"), progress("1.5"), toolDone)},
-		"mcp with progress that stands": {sse(progress("1"), progress("1"), toolDone), nil, "mcp/progress", `"progress":1`},
-		"mcp with progress too late":    {sse(toolDone, progress("1")), nil, "mcp/progress-token", `"progress":1`},
-		"mcp with no content":           {result(`{"structuredContent":{}}`), nil, "mcp/shape", "structuredContent"},
+		"mcp with progress":              {reply: sse(progress("1"), progress("1.5"), toolDone)},
+		"mcp with progress that stands":  {sse(progress("1"), progress("1"), toolDone), nil, "mcp/progress", `"progress":1`},
+		"mcp with progress too late":     {sse(toolDone, progress("1")), nil, "mcp/progress-token", `"progress":1`},
+		"mcp that answers with an error": {reply: failure(-32603)},
+		"mcp cut off":                    {sse(progress("1")), nil, "unreadable", `"progress":1`},
+		"mcp with no content":            {result(`{"structuredContent":{}}`), nil, "mcp/shape", "structuredContent"},
 	}, func(t *testing.T, c example) {
 		kind, _, _ := strings.Cut(strings.TrimPrefix(t.Name(), "TestFindings/"), "_")
 		report := run(t, (&mock{kind: kind, reply: c.reply, answers: c.answers}).start(t), 20*time.Second)
