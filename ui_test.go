@@ -89,3 +89,19 @@ func TestAProxiedRequestReachesAnAGUIAgentAlone(t *testing.T) {
 		t.Errorf("got %s", reply)
 	}
 }
+
+func TestAViewThatAClientCannotHostIsReported(t *testing.T) {
+	log := codectest.Log(
+		model.ToolInput{Call: model.ToolCallContext{ID: "c", Name: "show", Input: model.JSON(`{}`), Executor: model.ByAgent}},
+		model.ToolResult{ID: "c", Output: model.JSON(`1`), View: &model.View{URI: "ui://page", Server: "s", Result: model.JSON(`{"content":[]}`)}},
+		model.End{},
+	)
+	for _, c := range []codec.Codec{a2a.Codec, acp.Codec, agui.Codec, aisdk.Codec, mcp.Codec} {
+		for writer := range c.Writers {
+			written, losses := codectest.Write(c, writer, log)
+			if shown := strings.Contains(string(written), "ui://page"); shown == (len(losses) > 0) {
+				t.Errorf("%s: shown is %t, and the losses are %v", writer, shown, losses)
+			}
+		}
+	}
+}

@@ -112,6 +112,9 @@ func (t *task) add(event model.ChatEvent) {
 		if call := t.calls[e.ID]; call != nil { // or it is late, and belongs to a task that is over
 			t.tell(resultPart(call.name, e, note{}))
 		}
+		if e.View != nil {
+			t.report(codec.LostView)
+		}
 	case model.File:
 		t.addFile(e)
 	case model.Data:

@@ -245,6 +245,9 @@ func (e *encoder) toolResult(dst []byte, result model.ToolResult) []byte {
 	if c == nil {
 		return dst // it belongs to an earlier turn
 	}
+	if result.View != nil {
+		e.report(codec.LostView)
+	}
 	status, content := "completed", outputContent(result.Output)
 	if result.Denied || result.Error != "" {
 		status, content = "failed", outputContent(jsonx.Quote(cmp.Or(result.Error, "The user did not approve this call.")))

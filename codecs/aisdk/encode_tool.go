@@ -130,6 +130,8 @@ func (e *encoder) toolResult(result model.ToolResult) {
 	}
 	if result.View != nil && e.version >= v6 {
 		result.Output = e.showView(c, result.View)
+	} else if result.View != nil {
+		e.out.report(codec.LostView)
 	}
 	e.present(c)
 	for _, file := range result.Files {

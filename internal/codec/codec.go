@@ -94,6 +94,9 @@ func Extra(protocol string, object []byte) *model.Extra {
 	return &model.Extra{Protocol: protocol, Value: object}
 }
 
+// LostView is the report of an encoder whose clients cannot host MCP Apps.
+var LostView = Lost("the MCP Apps view of a tool")
+
 // Lost is the report for content that a protocol has no form for.
 func Lost(what string) model.Report {
 	return model.Report{Kind: model.Loss, Code: model.Unrepresentable, Detail: what}

@@ -197,6 +197,25 @@ test("an AG-UI client with no renderer gets Markdown, and the form as an interru
   );
 });
 
+test("the middleware shows a view as an activity", async () => {
+  const messages = [{ id: "1", role: "user", content: "Hello" }];
+  const reply = await fetch(middleware.target, {
+    method: "POST",
+    headers: { "content-type": "application/json" },
+    body: JSON.stringify({ threadId: "t", runId: "r", messages, tools: [], context: [] }),
+  });
+  const ids: string[] = [];
+  const text = (await reply.text())
+    .replaceAll(/[0-9a-f-]{36}/g, (id) => `id-${ids.indexOf(id) + 1 || ids.push(id)}`)
+    .replace(/"serverHash":"\w+"/, `"serverHash":"${"0".repeat(32)}"`); // it depends on the port
+  assert.match(text, /"activityType":"mcp-apps"/);
+  assert.deepEqual(calls.splice(0), ["show"]);
+  if (!process.env.RECORD) return;
+  const folder = new URL("../../fixtures/agui/mcp-apps-middleware-0.1.3/", import.meta.url);
+  await mkdir(folder, { recursive: true });
+  await writeFile(new URL("view.sse", folder), text);
+});
+
 // What the renderers above have drawn, for the golden tests.
 if (process.env.RECORD) {
   const folder = new URL("../../fixtures/a2ui/booking/", import.meta.url);
