@@ -155,7 +155,7 @@ test("MCP's official client signs in by itself", async (t) => {
 test("login works for an MCP server", async () => {
   assert.match(await health("tool"), /unavailable.*agentbridge login tool/);
   await command("dave", "login", "tool", "--no-browser");
-  assert.match(await say("tool"), /agentbridge demo/);
+  assert.match(await say("tool"), /scripted/);
   assert.match(inner.output(), /"principal":"dave"/);
 });
 
