@@ -71,7 +71,6 @@ func (l *Link) open(to address, speaker Speaker) (err error) {
 		}
 		stream = rpc.Lines(l.process, l.process, to.target.EventSize)
 	} else {
-		//nolint:bodyclose // the connection owns the body
 		socket, resp, err := websocket.Dial(ctx, to.endpoint.URL.String(), &websocket.DialOptions{HTTPClient: to.endpoint.Client})
 		if err != nil && resp != nil {
 			return model.Errorf(model.BadReply, "it answered HTTP %d, and not with a WebSocket", resp.StatusCode)
