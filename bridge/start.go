@@ -74,6 +74,10 @@ func (b *Bridge) Start(ctx context.Context, req Request) (run *Run, err error) {
 		}
 		req.ThreadID = key.ID
 	}
+	with := b.with
+	if req.ThreadID == "" || req.Whole && len(req.Messages)-len(systemMessages(req.Messages)) == 1 && len(req.Answers) == 0 {
+		with = b.withNew
+	}
 	if req.ThreadID == "" {
 		req.ThreadID = uuid.NewString()
 	}
@@ -85,7 +89,7 @@ func (b *Bridge) Start(ctx context.Context, req Request) (run *Run, err error) {
 		req.Tools = agent.ClientTools
 	}
 	for range 8 {
-		err = b.with(ctx, req.key(), func(t *thread) error {
+		err = with(ctx, req.key(), func(t *thread) error {
 			if err := t.foreign(); err != nil {
 				return err
 			}
@@ -318,7 +322,8 @@ func (u *turn) begin(req *Request, start model.RunStart) {
 	}
 	u.head.Client, u.tied = cmp.Or(req.Protocol, u.head.Client), req.Tied
 	if witness := t.bridge.hooks.Witness; witness != nil {
-		witness.Began(t.key, start.RunID, u.head.Client, req.Request)
+		id, client := start.RunID, u.head.Client
+		t.onCommit = append(t.onCommit, func() { witness.Began(t.key, id, client, req.Request) })
 	}
 	u.normalizer.Push(start)
 }

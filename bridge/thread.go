@@ -70,6 +70,23 @@ func (b *Bridge) with(ctx context.Context, key ThreadKey, f func(*thread) error)
 	return busy(model.Conflict, "%v", err)
 }
 
+// withNew is like with, for a thread that is probably not in the store and an f that
+// writes it. It saves the read: if the thread is there, the write conflicts.
+func (b *Bridge) withNew(ctx context.Context, key ThreadKey, f func(*thread) error) error {
+	t, done := b.use(key), false
+	t.locked(func() {
+		if t.lease == "" { // nobody has loaded it
+			t.findAgent()
+			t.reset(store.Thread{})
+			done = f(t) == nil && len(t.changed) > 0 && t.commit() == nil
+		}
+	})
+	if b.release(t); done {
+		return nil
+	}
+	return b.with(ctx, key, f)
+}
+
 func (t *thread) attempt(ctx context.Context, f func(*thread) error) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -148,16 +165,21 @@ func (t *thread) checkLease() {
 	}
 }
 
+// reset makes the thread that of a row, as yet with no head and no turns.
+func (t *thread) reset(row store.Thread) {
+	t.ref, t.epoch, t.owner, t.head, t.turns = row.Ref, row.Epoch, row.Owner, threadHead{}, nil
+	if t.lease = t.bridge.store.Self(); row.Epoch == 0 {
+		// In order of time, so that the store's trees grow at their ends.
+		t.ref = time.Now().UnixMicro()<<10 | rand.Int64N(1<<10)
+	}
+}
+
 func (t *thread) load(ctx context.Context) error {
-	t.lease = t.bridge.store.Self()
 	row, err := t.bridge.store.Thread(ctx, store.Key(t.key))
 	if err != nil {
 		return storeFailed(err)
 	}
-	t.ref, t.epoch, t.owner, t.head, t.turns = row.Ref, row.Epoch, row.Owner, threadHead{}, nil
-	if row.Epoch == 0 {
-		// In order of time, so that the store's trees grow at their ends.
-		t.ref = time.Now().UnixMicro()<<10 | rand.Int64N(1<<10)
+	if t.reset(row); row.Epoch == 0 {
 		return nil
 	}
 	if err := decode(row.Head, &t.head); err != nil {
@@ -280,7 +302,7 @@ func (t *thread) hold(owned bool) {
 // unless a follower in another process depends on it.
 const (
 	firstFlush   = 200 * time.Millisecond
-	slowestFlush = time.Second
+	slowestFlush = 2 * time.Second
 	watchedFlush = 40 * time.Millisecond
 	// largestFlush is how many bytes an agent may be ahead of the store before it has to wait.
 	largestFlush = 1 << 20

@@ -123,6 +123,9 @@ func (s *streamWriter) write(events []model.ChatEvent) error {
 	if err := s.encode(events); err != nil {
 		return err
 	}
+	if _, last := events[len(events)-1].(model.End); last {
+		return nil // the server flushes as the handler returns, in one write with the end of the body
+	}
 	return s.control.Flush()
 }
 

@@ -64,6 +64,8 @@ func (c *aheadConn) readOnce(fd uintptr) bool {
 	}
 	aheadBuffers.Put(buffer)
 	switch err { //nolint:errorlint // it is a bare Errno
+	case syscall.EINTR:
+		return c.readOnce(fd)
 	case syscall.EAGAIN:
 		return false
 	case nil:

@@ -107,5 +107,10 @@ func (c *Conn) Write(p []byte) (int, error) {
 	return c.Conn.Write(p)
 }
 
+func (c *Conn) writeOnce(fd uintptr) bool {
+	c.pending = c.pending[max(0, write(fd, c.pending)):]
+	return true
+}
+
 // CloseWrite lets the server send an early refusal without the client losing it to a reset.
 func (c *Conn) CloseWrite() error { return c.tcp.CloseWrite() }

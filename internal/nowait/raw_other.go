@@ -4,6 +4,6 @@ package nowait
 
 const supported = false
 
-func (c *Conn) writeOnce(uintptr) bool { return true }
+func write(uintptr, []byte) int { return 0 }
 
 func read(uintptr, []byte) (int, error) { return 0, nil }

@@ -1,4 +1,4 @@
-//go:build unix
+//go:build unix && (!linux || race)
 
 package nowait
 
@@ -6,17 +6,9 @@ import "syscall"
 
 const supported = true
 
-func (c *Conn) writeOnce(fd uintptr) bool {
-	if n, _ := syscall.Write(int(fd), c.pending); n > 0 {
-		c.pending = c.pending[n:]
-	}
-	return true
+func write(fd uintptr, p []byte) int {
+	n, _ := syscall.Write(int(fd), p)
+	return n
 }
 
-func read(fd uintptr, p []byte) (int, error) {
-	for {
-		if n, err := syscall.Read(int(fd), p); err != syscall.EINTR { //nolint:errorlint // it is a bare Errno
-			return n, err
-		}
-	}
-}
+func read(fd uintptr, p []byte) (int, error) { return syscall.Read(int(fd), p) }
