@@ -13,6 +13,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"agentbridge/internal/aside"
 	"agentbridge/model"
 )
 
@@ -110,19 +111,33 @@ func decode(data []byte, into any) error {
 }
 
 // eventList is a stretch of a log in its stored form.
-type eventList []model.ChatEvent
+type eventList struct {
+	events []model.ChatEvent
+	files  aside.Files
+}
 
 // MarshalJSONTo merges deltas that follow each other.
-func (events eventList) MarshalJSONTo(e *jsontext.Encoder) error {
+func (l *eventList) MarshalJSONTo(e *jsontext.Encoder) error {
 	err := e.WriteToken(jsontext.BeginArray)
-	for len(events) > 0 && err == nil {
+	for events := l.events; len(events) > 0 && err == nil; {
 		event, n := mergeDeltas(events)
+		switch whole := event.(type) {
+		case model.File:
+			event = l.files.File(whole)
+		case model.RunStart:
+			whole.Adopted, whole.Input = l.files.Messages(whole.Adopted), l.files.Messages(whole.Input)
+			event = whole
+		}
 		err, events = encodePair(e, event), events[n:]
 	}
 	return errors.Join(err, e.WriteToken(jsontext.EndArray))
 }
 
-func encodeEvents(events []model.ChatEvent) []byte { return encode(eventList(events)) }
+// encodeEvents returns the pieces of one record.
+func encodeEvents(events []model.ChatEvent) [][]byte {
+	list := &eventList{events: events}
+	return list.files.Fill(encode(list))
+}
 
 // mergeDeltas returns one event that stands for the first n.
 func mergeDeltas(events []model.ChatEvent) (merged model.ChatEvent, n int) {

@@ -321,7 +321,9 @@ func (u *turn) addTo(change *store.Change, now time.Time) {
 		change.Turns = append(change.Turns, row)
 	}
 	if u.saved < len(u.events) {
-		change.Records = append(change.Records, store.Record{Turn: u.seq, Data: encodeEvents(u.events[u.saved:])})
+		for _, piece := range encodeEvents(u.events[u.saved:]) {
+			change.Records = append(change.Records, store.Record{Turn: u.seq, Data: piece})
+		}
 		u.saved, u.unsaved = len(u.events), 0
 	}
 }

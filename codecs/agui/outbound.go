@@ -31,12 +31,13 @@ func (outbound) Describe(context.Context) (model.Description, error) {
 
 // Run cancels by dropping the connection, which is AG-UI's only way.
 func (o outbound) Run(ctx context.Context, call model.Call) iter.Seq2[model.ChatEvent, error] {
+	files := codec.SetFilesAside(&call)
 	body, err := writeRequest(call)
 	if err != nil {
 		return codec.Fail(err)
 	}
 	return func(yield func(model.ChatEvent, error) bool) {
-		resp, err := o.endpoint.Post(ctx, &call, body, "text/event-stream")
+		resp, err := o.endpoint.Post(ctx, &call, files.Fill(body), "text/event-stream")
 		if err != nil {
 			yield(nil, err)
 			return

@@ -6,6 +6,9 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
 	"agentbridge/internal/codec"
 	"agentbridge/internal/jsonx"
 	"agentbridge/model"
@@ -13,16 +16,48 @@ import (
 
 // wireMessage is a client's message, in the shape of any version.
 type wireMessage struct {
-	ID       string       `json:"id"`
-	Role     string       `json:"role"`
-	Parts    []model.JSON `json:"parts"`
-	Metadata model.JSON   `json:"metadata"`
+	ID       string     `json:"id"`
+	Role     string     `json:"role"`
+	Parts    *parts     `json:"parts"`
+	Metadata model.JSON `json:"metadata"`
 
 	Content         *string      `json:"content"`
 	Attachments     []attachment `json:"experimental_attachments"`
 	ToolInvocations []model.JSON `json:"toolInvocations"`
 	Data            model.JSON   `json:"data"`
 	Annotations     model.JSON   `json:"annotations"`
+}
+
+// parts are converted where they stand, since one may hold a large file. Their fault
+// is kept for the reader of the message, which knows its place.
+type parts struct {
+	sentMessage
+	count int
+	err   error
+}
+
+func (p *parts) UnmarshalJSONFrom(d *jsontext.Decoder) error {
+	if d.PeekKind() != '[' {
+		return json.UnmarshalDecode(d, new([]model.JSON)) // which has the words for it
+	}
+	var part jsonx.Object
+	_, _ = d.ReadToken() // as peeked
+	for ; d.PeekKind() != ']'; p.count++ {
+		raw, err := d.ReadValue()
+		switch {
+		case err != nil:
+			return err
+		case p.err != nil:
+		case part.Parse(raw) != nil:
+			p.err = fmt.Errorf("parts[%d] must be an object", p.count)
+		default:
+			if err := p.addPart(&part, raw); err != nil {
+				p.err = fmt.Errorf("parts[%d].%w", p.count, err)
+			}
+		}
+	}
+	_, err := d.ReadToken()
+	return err
 }
 
 type attachment struct {
@@ -42,12 +77,16 @@ type sentMessage struct {
 
 // read converts a message. Its error begins with the name of the field at fault.
 func (w wireMessage) read() (m sentMessage, err error) {
+	given := cmp.Or(w.Parts, &parts{})
+	m = given.sentMessage
 	m.ID, m.Role = w.ID, model.Role(w.Role)
 	switch {
 	case m.Role != model.User && m.Role != model.Assistant && m.Role != model.System:
 		return m, errors.New("role must be user, assistant or system")
 	case w.Parts == nil && w.Content == nil:
 		return m, errors.New("parts is required")
+	case given.err != nil:
+		return m, given.err
 	}
 	if !jsonx.IsNull(w.Metadata) {
 		m.Metadata = w.Metadata
@@ -55,16 +94,7 @@ func (w wireMessage) read() (m sentMessage, err error) {
 	if w.Data != nil || w.Annotations != nil {
 		m.Extra = codec.Extra(protocolV4, jsonx.Open(nil).Raw("data", w.Data).Raw("annotations", w.Annotations).Close())
 	}
-	var part jsonx.Object
-	for i, raw := range w.Parts {
-		if part.Parse(raw) != nil {
-			return m, fmt.Errorf("parts[%d] must be an object", i)
-		}
-		if err := m.addPart(&part, raw); err != nil {
-			return m, fmt.Errorf("parts[%d].%w", i, err)
-		}
-	}
-	if len(w.Parts) == 0 {
+	if given.count == 0 {
 		for i, raw := range w.ToolInvocations {
 			if err := m.addInvocation(jsonx.Parse(raw)); err != nil {
 				return m, fmt.Errorf("toolInvocations[%d].%w", i, err)

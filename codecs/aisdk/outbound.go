@@ -65,11 +65,12 @@ func (o *outbound) Run(ctx context.Context, call model.Call) iter.Seq2[model.Cha
 
 func (o *outbound) post(ctx context.Context, call model.Call, agent version) (*http.Response, error) {
 	call.Properties = withCatalogs(call)
+	files := codec.SetFilesAside(&call)
 	body, err := writeRequest(call, agent)
 	if err != nil {
 		return nil, err
 	}
-	return o.endpoint.Post(ctx, &call, body, "text/event-stream", "text/plain")
+	return o.endpoint.Post(ctx, &call, files.Fill(body), "text/event-stream", "text/plain")
 }
 
 // learned returns what follows from the version of an agent's reply.

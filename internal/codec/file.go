@@ -6,6 +6,7 @@ import (
 	"net/url"
 	"strings"
 
+	"agentbridge/internal/aside"
 	"agentbridge/model"
 )
 
@@ -33,6 +34,20 @@ func FileURL(file model.File) string {
 		return file.URL
 	}
 	return "data:" + MediaType(file) + ";base64," + file.Base64
+}
+
+// SetFilesAside gives a call stand-ins for its large files. The body that is written
+// from it must go through [aside.Files.Fill].
+func SetFilesAside(call *model.Call) *aside.Files {
+	files, history := new(aside.Files), call.History
+	call.History = func() ([]model.Message, error) {
+		messages, err := history()
+		return files.Messages(messages), err
+	}
+	if native := call.Native; native != nil {
+		call.Native = Extra(native.Protocol, files.Request(native.Value, call.New))
+	}
+	return files
 }
 
 // MediaType is a file's type, for protocols that require one.

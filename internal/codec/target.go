@@ -84,12 +84,19 @@ func (t Target) Endpoint(address string) (Endpoint, error) {
 	return Endpoint{URL: u, Plain: &plain, Client: &http.Client{Transport: transport, CheckRedirect: discovery.WithinOrigin}}, nil
 }
 
-// Post sends a call's JSON body, and returns the reply if it is a success of one
-// of the accepted media types. Reading the body drives [model.Call.Batch].
-func (e Endpoint) Post(ctx context.Context, call *model.Call, body []byte, accept ...string) (*http.Response, error) {
-	req, err := http.NewRequestWithContext(WithCaller(ctx, *call), http.MethodPost, e.URL.String(), bytes.NewReader(body))
+// Post sends the pieces of a call's JSON body, and returns the reply if it is a success
+// of one of the accepted media types. Reading the body drives [model.Call.Batch].
+func (e Endpoint) Post(ctx context.Context, call *model.Call, body [][]byte, accept ...string) (*http.Response, error) {
+	req, err := http.NewRequestWithContext(WithCaller(ctx, *call), http.MethodPost, e.URL.String(), bytes.NewReader(body[0]))
 	if err != nil {
 		return nil, err
+	}
+	if len(body) > 1 {
+		req.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(new(net.Buffers(slices.Clone(body)))), nil }
+		req.Body, _ = req.GetBody()
+		for _, piece := range body[1:] {
+			req.ContentLength += int64(len(piece))
+		}
 	}
 	req.Header["Content-Type"], req.Header["Accept"] = []string{"application/json"}, []string{strings.Join(accept, ", ")}
 	resp, err := e.Client.Do(req)

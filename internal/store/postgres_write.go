@@ -17,7 +17,7 @@ type pendingWrite struct {
 }
 
 func (p *postgres) Write(change Change, done func(error)) {
-	change.Records = slices.Clone(change.Records)
+	change.Records = joinPieces(change.Records)
 	for i := range change.Records {
 		change.Records[i].Epoch = change.Epoch + 1
 	}

@@ -53,21 +53,6 @@ func (s *sqlite) Records(_ context.Context, ref int64, first, last int, after in
 // pieceSize is how much of a record one row holds, since SQLite makes two copies of what it is given.
 const pieceSize = 1 << 20
 
-func joinPieces(pieces []Record) (records []Record) {
-	for len(pieces) > 0 {
-		record := pieces[0]
-		var data [][]byte
-		for ; len(pieces) > 0 && pieces[0].Turn == record.Turn && pieces[0].Epoch == record.Epoch; pieces = pieces[1:] {
-			data = append(data, pieces[0].Data)
-		}
-		if len(data) > 1 {
-			record.Data = slices.Concat(data...)
-		}
-		records = append(records, record)
-	}
-	return records
-}
-
 // where is the condition on the table of threads, t, that a query stands for.
 func (q Query) where() (condition string, args []any) {
 	condition, args = "t.principal = ?", []any{q.Principal}
@@ -148,11 +133,13 @@ func (s *sqlite) write(c Change) (err error) {
 			return err
 		}
 	}
+	n := 0
 	for _, r := range c.Records {
-		for n, piece := range slices.Collect(slices.Chunk(r.Data, pieceSize)) {
+		for piece := range slices.Chunk(r.Data, pieceSize) {
 			if _, err := s.exec("INSERT INTO records VALUES (?, ?, ?, ?, ?)", c.Ref, r.Turn, c.Epoch+1, n, piece); err != nil {
 				return err
 			}
+			n++
 		}
 	}
 	return nil

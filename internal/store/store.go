@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 )
 
@@ -101,8 +102,24 @@ type Record struct {
 	Data  []byte
 }
 
+func joinPieces(pieces []Record) (records []Record) {
+	for len(pieces) > 0 {
+		record := pieces[0]
+		var data [][]byte
+		for ; len(pieces) > 0 && pieces[0].Turn == record.Turn && pieces[0].Epoch == record.Epoch; pieces = pieces[1:] {
+			data = append(data, pieces[0].Data)
+		}
+		if len(data) > 1 {
+			record.Data = slices.Concat(data...)
+		}
+		records = append(records, record)
+	}
+	return records
+}
+
 // Change is one write: the thread as it is to be, with the Epoch that it has now
 // and only the Turns that are new or changed, and at most one record for each turn.
+// A record may be given in pieces, which follow each other.
 type Change struct {
 	Thread
 	Records []Record

@@ -115,9 +115,10 @@ func TestWritesAreReadBack(t *testing.T) {
 func TestALargeRecordIsReadBackWhole(t *testing.T) {
 	contract(t, false, func(t *testing.T, open func() store.Store) {
 		s, change := open(), thread(1, "p", "t")
-		change.Records[0].Data = bytes.Repeat([]byte("0123456"), 500_000)
+		data := bytes.Repeat([]byte("0123456"), 500_000)
+		change.Records = []store.Record{{Data: data[:10]}, {Data: data[10:3e6]}, {Data: data[3e6:]}, {Turn: 1, Data: data[:1]}}
 		check(t, write(s, change))
-		if records := must(s.Records(t.Context(), 1, 0, 0, 0)); len(records) != 1 || !bytes.Equal(records[0].Data, change.Records[0].Data) {
+		if records := must(s.Records(t.Context(), 1, 0, 1, 0)); len(records) != 2 || !bytes.Equal(records[0].Data, data) {
 			t.Errorf("read %d records", len(records))
 		}
 	})

@@ -28,21 +28,24 @@ var kinds = []string{"agui", "aisdk", "a2a", "acp", "mcp"}
 
 const token = " a token"
 
-// startSource serves an agent in every protocol, which sends as many tokens as the message says.
+// startSource serves an agent that sends as many tokens as the message says.
 func startSource(b *testing.B) (url string) {
-	handler := must(agentbridge.New(agentbridge.Options{Agents: map[string]model.Agent{
-		"a": codectest.Script(func(_ context.Context, call model.Call, emit func(...model.ChatEvent)) error {
-			n, err := strconv.Atoi(call.New[len(call.New)-1].Text())
-			for range n {
-				emit(model.TextDelta{Text: token})
-			}
-			emit(model.End{})
-			return err
-		}),
-	}}))
+	return publish(b, func(_ context.Context, call model.Call, emit func(...model.ChatEvent)) error {
+		n, err := strconv.Atoi(call.New[len(call.New)-1].Text())
+		for range n {
+			emit(model.TextDelta{Text: token})
+		}
+		emit(model.End{})
+		return err
+	})
+}
+
+// publish serves an agent in every protocol.
+func publish(t testing.TB, agent codectest.Script) (url string) {
+	handler := must(agentbridge.New(agentbridge.Options{Agents: map[string]model.Agent{"a": agent}}))
 	server := httptest.NewServer(handler)
-	b.Cleanup(func() {
-		_ = handler.Shutdown(b.Context())
+	t.Cleanup(func() {
+		_ = handler.Shutdown(t.Context())
 		server.CloseClientConnections()
 		server.Close()
 	})
@@ -68,26 +71,38 @@ func configFor(kind, url string) string {
 	return fmt.Sprintf("agents: {a: {target: %q, argument: %q, arguments: %s}}\n", s.Target, s.Argument, jsonx.Marshal(s.Arguments))
 }
 
-// newClient returns the way to have a reply of n tokens in one protocol, and to check it.
-func newClient(b *testing.B, kind, url string) func(thread string, n int) {
+// connect returns the way to send a message in one protocol, and have the text of the reply.
+func connect(t testing.TB, kind, url string) func(thread string, parts ...model.Part) string {
 	cfg := config.Default()
 	cfg.Agents = map[string]config.Agent{"a": settingsFor(kind, url)}
 	agent := must(daemon.Dial(cfg, agentbridge.Codecs(), zerolog.Nop(), "a"))
 	if closer, ok := agent.Agent.(io.Closer); ok {
-		b.Cleanup(func() { _ = closer.Close() })
+		t.Cleanup(func() { _ = closer.Close() })
 	}
-	return func(thread string, n int) {
-		message := []model.Message{{ID: rand.Text(), Role: model.User, Parts: []model.Part{model.Text{Text: strconv.Itoa(n)}}}}
+	return func(thread string, parts ...model.Part) string {
+		message := []model.Message{{ID: rand.Text(), Role: model.User, Parts: parts}}
 		var log []model.ChatEvent
 		normalizer := model.NewNormalizer(func(event model.ChatEvent) { log = append(log, event) }, nil)
 		normalizer.Push(model.RunStart{})
-		for event, err := range agent.Run(b.Context(), model.Call{
+		for event, err := range agent.Run(t.Context(), model.Call{
 			Request: model.Request{ThreadID: thread, RunID: rand.Text()}, New: message, History: func() ([]model.Message, error) { return message, nil },
 		}) {
 			normalizer.Push(must(event, err))
 		}
-		if reply := model.Transcript(log); len(reply) != 1 || reply[0].Text() != strings.Repeat(token, n) {
-			b.Fatalf("the reply is %.300s", codectest.Show(reply))
+		reply := model.Transcript(log)
+		if len(reply) != 1 {
+			t.Fatalf("the reply is %.300s", codectest.Show(log))
+		}
+		return reply[0].Text()
+	}
+}
+
+// newClient returns the way to have a reply of n tokens from [startSource], and to check it.
+func newClient(b *testing.B, kind, url string) func(thread string, n int) {
+	send := connect(b, kind, url)
+	return func(thread string, n int) {
+		if reply := send(thread, model.Text{Text: strconv.Itoa(n)}); reply != strings.Repeat(token, n) {
+			b.Fatalf("the reply is %.300s", reply)
 		}
 	}
 }

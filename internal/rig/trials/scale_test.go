@@ -4,11 +4,8 @@ package trials
 
 import (
 	"crypto/rand"
-	"encoding/base64"
-	"fmt"
 	"net/http"
 	"strconv"
-	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -72,18 +69,6 @@ func BenchmarkLargeStore(b *testing.B) {
 	}
 	must(0, large.Close())
 	report(b, map[string]float64{"µs/run-empty": shortRuns(b, rig.Start(b, config)), "µs/run-large": shortRuns(b, rig.Start(b, config+"data: "+dir))})
-}
-
-func BenchmarkAttachment(b *testing.B) {
-	file := make([]byte, 20e6)
-	_, _ = rand.Read(file)
-	d := rig.Start(b, newAgent(b).config())
-	expect(b, d.URL+aisdk.route, aisdk.message("first", "hi"), http.StatusOK, "Heard.")
-	atRest := d.Memory("VmRSS")
-	part := fmt.Sprintf(`"parts":[{"type":"file","mediaType":"image/png","url":"data:image/png;base64,%s"},`, base64.StdEncoding.EncodeToString(file))
-	expect(b, d.URL+aisdk.route, strings.Replace(aisdk.message("t", "hi"), `"parts":[`, part, 1), http.StatusOK, aisdk.finished)
-	more := d.Memory("VmHWM") - atRest
-	report(b, map[string]float64{"MiB-more": more, "times-its-size": more * (1 << 20) / float64(len(file))})
 }
 
 func BenchmarkOpenStreams(b *testing.B) {

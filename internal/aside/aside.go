@@ -1,0 +1,98 @@
+// Package aside keeps large files out of JSON while that is built. The JSON holds a
+// short stand-in for each, and leaves in pieces, so that a file is never copied.
+package aside
+
+import (
+	"bytes"
+	"crypto/rand"
+	"slices"
+	"strconv"
+	"strings"
+	"unsafe"
+
+	"agentbridge/model"
+)
+
+// large is the length from which a copy is worth avoiding.
+const large = 256 << 10
+
+// Files are those set aside for one piece of JSON. The zero value is ready.
+type Files struct {
+	mark     string // is on both sides of the index in a stand-in
+	contents [][]byte
+}
+
+// File returns the file, with a stand-in for its content if that is large.
+func (f *Files) File(file model.File) model.File {
+	if len(file.Base64) < large || strings.ContainsFunc(file.Base64, needsEscape) {
+		return file
+	}
+	if f.mark == "" {
+		f.mark = rand.Text()
+	}
+	f.contents = append(f.contents, unsafe.Slice(unsafe.StringData(file.Base64), len(file.Base64)))
+	file.Base64 = f.standIn(len(f.contents) - 1)
+	return file
+}
+
+func needsEscape(r rune) bool { return r < ' ' || r > '~' || r == '"' || r == '\\' }
+
+// Messages applies [Files.File] to messages, and leaves the given ones as they are.
+func (f *Files) Messages(messages []model.Message) []model.Message {
+	if !slices.ContainsFunc(messages, hasLargeFile) {
+		return messages
+	}
+	messages = slices.Clone(messages)
+	for i := range messages {
+		parts := slices.Clone(messages[i].Parts)
+		for j, part := range parts {
+			if file, ok := part.(model.File); ok {
+				parts[j] = f.File(file)
+			}
+		}
+		messages[i].Parts = parts
+	}
+	return messages
+}
+
+func hasLargeFile(message model.Message) bool {
+	return slices.ContainsFunc(message.Parts, func(part model.Part) bool {
+		file, ok := part.(model.File)
+		return ok && len(file.Base64) >= large
+	})
+}
+
+// Request returns a client's JSON with stand-ins for the large files of messages
+// that were read from it.
+func (f *Files) Request(body []byte, messages []model.Message) []byte {
+	n := len(f.contents)
+	f.Messages(messages)
+	var light []byte
+	for ; n < len(f.contents); n++ {
+		before, after, found := bytes.Cut(body, f.contents[n])
+		begins := bytes.HasSuffix(before, []byte(`"`)) || bytes.HasSuffix(before, []byte(";base64,"))
+		if !found || !begins || !bytes.HasPrefix(after, []byte(`"`)) {
+			break // to search on for each other file would be quadratic
+		}
+		light, body = append(append(light, before...), f.standIn(n)...), after
+	}
+	if light == nil {
+		return body
+	}
+	return append(light, body...)
+}
+
+func (f *Files) standIn(n int) string { return f.mark + strconv.Itoa(n) + f.mark }
+
+// Fill returns the pieces of data with the contents in place. They must not be changed.
+func (f *Files) Fill(data []byte) [][]byte {
+	if f.mark == "" {
+		return [][]byte{data}
+	}
+	pieces := bytes.Split(data, []byte(f.mark))
+	for i := 1; i < len(pieces); i += 2 {
+		n, _ := strconv.Atoi(string(pieces[i])) // nobody else knows the mark
+		pieces[i] = f.contents[n]
+	}
+	return pieces
+}
