@@ -13,6 +13,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime/debug"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -32,7 +34,12 @@ func Main(m *testing.M) {
 	}
 	defer func() { _ = os.RemoveAll(dir) }()
 	binary = filepath.Join(dir, "agentbridge")
-	if out, err := exec.Command("go", "build", "-o", binary, "agentbridge/cmd/agentbridge").CombinedOutput(); err != nil {
+	build := exec.Command("go", "build", "-o", binary, "agentbridge/cmd/agentbridge")
+	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		// Only the detector needs cgo, and the trials' caps on memory leave no room for it in the binary.
+		build.Env = append(os.Environ(), "CGO_ENABLED=0")
+	}
+	if out, err := build.CombinedOutput(); err != nil {
 		panic(fmt.Sprintf("%v\n%s", err, out))
 	}
 	m.Run()
