@@ -190,6 +190,9 @@ func (c *call) handle(event model.ChatEvent) bool {
 		c.begun, c.heard = true, time.Now()
 		c.timer.Reset(time.Until(c.deadline()))
 	}
+	if isEnd(event) && len(t.onCommit) == 0 && c.turn.log.behind(c.turn.events) {
+		c.turn.publish() // the ending waits for the store, and the last tokens must not wait with it
+	}
 	if c.turn.status == Paused {
 		c.hold(event)
 	} else {

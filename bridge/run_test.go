@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"agentbridge/bridge"
+	"agentbridge/internal/codectest"
+	"agentbridge/internal/store"
 	"agentbridge/model"
 )
 
@@ -106,6 +108,39 @@ func TestAFollowerThatStopsReadingDelaysNobody(t *testing.T) {
 	<-stuck
 	close(r.agent.proceed)
 	r.expect(r.follow(run), model.Finished, "first second")
+}
+
+// slowEndings is a store that takes the end of a turn only once it is told to.
+type slowEndings struct {
+	store.Store
+	proceed chan struct{}
+}
+
+func (s slowEndings) Write(change store.Change, done func(error)) {
+	if len(change.Turns) > 0 && change.Turns[0].Status == string(bridge.Finished) {
+		<-s.proceed
+	}
+	s.Store.Write(change, done)
+}
+
+func TestTheLastTokenDoesNotWaitForTheStore(t *testing.T) {
+	disk, speak := slowEndings{proceed: make(chan struct{})}, make(chan struct{})
+	r := newRig(t, onDisk(t, t.TempDir()), func(o *bridge.Options) {
+		disk.Store, o.Store = o.Store, &disk
+		o.Agents[0].Agent = codectest.Script(func(_ context.Context, call model.Call, emit func(...model.ChatEvent)) error {
+			<-speak
+			call.Batch(true)
+			emit(say("last"), finish)
+			return nil
+		})
+	})
+	run := r.start(chat("1:hi"))
+	close(speak)
+	func() {
+		defer close(disk.proceed)
+		r.firstText(run)
+	}()
+	r.expect(r.follow(run), model.Finished, "last")
 }
 
 func TestLimitsOnRuns(t *testing.T) {
