@@ -55,27 +55,40 @@ type Conn struct {
 	tcp *net.TCPConn
 	raw syscall.RawConn
 
-	mu      sync.Mutex
-	eager   bool
-	backlog []byte
+	mu       sync.Mutex
+	gathered *[]byte // is set from Begin to End
+	backlog  []byte
 	// These pass through attempt, which is made once so that a write allocates nothing.
 	attempt func(fd uintptr) bool
 	pending []byte
 }
 
-// Begin makes writes return at once: what the socket cannot take is kept.
+// Buffers are borrowed for each write, so an idle connection holds none.
+var writeBuffers = sync.Pool{New: func() any { return new([]byte) }}
+
+const largestPooled = 128 << 10
+
+// Begin makes writes return at once, and gathers them: the server cuts a chunk into
+// several, and each would cost a system call and a packet.
 func (c *Conn) Begin() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.eager = true
+	c.gathered = writeBuffers.Get().(*[]byte)
 }
 
-// End makes writes block again, and reports whether everything has been sent.
-// If not, call Drain.
+// End sends as much as the socket takes, and reports whether that was everything.
+// If not, call Drain. Writes block again.
 func (c *Conn) End() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.eager = false
+	if c.pending = *c.gathered; len(c.backlog) == 0 && len(c.pending) > 0 {
+		_ = c.raw.Write(c.attempt) // Drain meets the same error
+	}
+	c.backlog = append(c.backlog, c.pending...)
+	if *c.gathered = (*c.gathered)[:0]; cap(*c.gathered) <= largestPooled {
+		writeBuffers.Put(c.gathered)
+	}
+	c.gathered, c.pending = nil, nil
 	return len(c.backlog) == 0
 }
 
@@ -88,11 +101,8 @@ func (c *Conn) Drain() error {
 func (c *Conn) Write(p []byte) (int, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.eager {
-		if c.pending = p; len(c.backlog) == 0 {
-			_ = c.raw.Write(c.attempt) // Drain meets the same error
-		}
-		c.backlog, c.pending = append(c.backlog, c.pending...), nil
+	if c.gathered != nil {
+		*c.gathered = append(*c.gathered, p...)
 		return len(p), nil
 	}
 	if backlog := c.backlog; len(backlog) > 0 {
