@@ -18,6 +18,11 @@ type uiWire struct {
 	// calls and approvals are the ids that a chunk passed on raw may refer to.
 	calls     map[string]*call
 	approvals []string
+	// textHead is how the last chunk of a text began, as the next most likely does.
+	textHead struct {
+		kind, id string
+		members  []byte
+	}
 }
 
 func (w *uiWire) open(kind string) jsonx.Builder {
@@ -63,7 +68,11 @@ func (w *uiWire) openText(reasoning bool, text, thought, id string) jsonx.Builde
 	if reasoning {
 		text = thought
 	}
-	return w.open(text).String("id", id)
+	if head := &w.textHead; head.kind != text || head.id != id {
+		head.kind, head.id = text, id
+		head.members = jsonx.Open(head.members[:0]).String("type", text).String("id", id).Close()
+	}
+	return jsonx.Reopen(append(w.buf, "data: "...), w.textHead.members)
 }
 
 func (w *uiWire) textStart(e model.TextStart) {

@@ -19,6 +19,11 @@ type Builder struct {
 // Open begins an object at the end of dst.
 func Open(dst []byte) Builder { return Builder{append(dst, '{'), len(dst)} }
 
+// Reopen is like Open, for an object that begins with the members of one that a Builder has closed.
+func Reopen(dst, object []byte) Builder {
+	return Builder{append(dst, object[:len(object)-1]...), len(dst)}
+}
+
 // Close ends the object and returns the whole buffer.
 func (b Builder) Close() []byte { return append(b.buf, '}') }
 
