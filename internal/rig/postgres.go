@@ -39,7 +39,7 @@ func StartPostgres(t testing.TB) *Postgres {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = os.RemoveAll(dir) })
-	address := FreeAddress(t)
+	address := Reserve(t)
 	p := &Postgres{URL: "postgres://bridge@" + address + "/postgres?sslmode=disable", t: t, bin: filepath.Dir(initdb), dir: dir}
 	_, p.port, _ = net.SplitHostPort(address)
 	p.run("initdb", "--username=bridge", "--auth=trust", "--no-sync", "--no-locale", "--encoding=UTF8")
@@ -53,6 +53,7 @@ const nobody = 65534
 
 // Start starts a stopped server, and waits until it is ready.
 func (p *Postgres) Start() {
+	p.t.Helper()
 	p.run("pg_ctl", "start", "--wait", "--log=log", "--options=-h 127.0.0.1 -k '' -p "+p.port)
 }
 
@@ -67,6 +68,7 @@ func (p *Postgres) run(program string, args ...string) {
 		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}
 	}
 	if out, err := cmd.CombinedOutput(); err != nil {
-		p.t.Fatalf("%s: %v\n%s", program, err, out)
+		log, _ := os.ReadFile(filepath.Join(p.dir, "log")) // there is none before the first start
+		p.t.Fatalf("%s: %v\n%s%s", program, err, out, log)
 	}
 }

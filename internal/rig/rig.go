@@ -8,7 +8,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"os"
 	"os/exec"
@@ -73,24 +72,13 @@ var Client = &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 256}}
 // Start runs a daemon with this YAML config until the test ends.
 func Start(t testing.TB, config string) *Daemon {
 	t.Helper()
-	d := &Daemon{URL: "http://" + FreeAddress(t), Dir: t.TempDir(), t: t}
+	d := &Daemon{URL: "http://" + Reserve(t), Dir: t.TempDir(), t: t}
 	if err := os.WriteFile(filepath.Join(d.Dir, "config.yaml"), []byte(config), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { d.Stop(syscall.SIGKILL) })
 	d.Restart()
 	return d
-}
-
-// FreeAddress returns a loopback address that nothing listens on.
-func FreeAddress(t testing.TB) string {
-	t.Helper()
-	l, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer func() { _ = l.Close() }()
-	return l.Addr().String()
 }
 
 // Restart starts a stopped daemon, and waits until it is ready.

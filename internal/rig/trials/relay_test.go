@@ -28,7 +28,7 @@ import (
 const relayVariable = "TRIALS_RELAY"
 
 func startRelay(b *testing.B, kind, agent string) (url string, process *os.Process) {
-	address := rig.FreeAddress(b)
+	address := rig.Reserve(b)
 	cmd := exec.CommandContext(b.Context(), os.Args[0], address, agent)
 	cmd.Env, cmd.Stderr = append(os.Environ(), relayVariable+"="+kind), os.Stderr
 	if err := cmd.Start(); err != nil {
