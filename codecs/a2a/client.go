@@ -1,7 +1,6 @@
 package a2a
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -17,6 +16,7 @@ import (
 	"github.com/a2aproject/a2a-go/v2/a2a"
 	"github.com/a2aproject/a2a-go/v2/a2acompat/a2av0"
 
+	"agentbridge/internal/aside"
 	"agentbridge/internal/capture"
 	"agentbridge/internal/codec"
 	"agentbridge/internal/jsonx"
@@ -153,7 +153,7 @@ func (c *client) bridged() bool {
 }
 
 // post calls a method, and returns the body of a reply that is a success in HTTP's terms.
-func (c *client) post(ctx context.Context, m method, params any, extensions ...string) (io.ReadCloser, error) {
+func (c *client) post(ctx context.Context, m method, params any, files *aside.Files, extensions ...string) (io.ReadCloser, error) {
 	name, version, extensionsHeader := m.current, a2a.Version, a2a.SvcParamExtensions
 	if c.legacy {
 		name, version, extensionsHeader = m.legacy, a2av0.Version, legacyExtensionsHeader
@@ -166,11 +166,10 @@ func (c *client) post(ctx context.Context, m method, params any, extensions ...s
 	if err != nil {
 		return nil, &model.Error{Kind: model.Invalid, Phase: model.PhaseConnect, Detail: "the message has no form in A2A: " + err.Error()}
 	}
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, c.url, bytes.NewReader(body))
+	req, err := codec.NewPost(ctx, c.url, files.Fill(body))
 	if err != nil {
 		return nil, codec.Unreached(err)
 	}
-	req.Header.Set("Content-Type", "application/json")
 	req.Header.Set("Accept", "application/json")
 	if m == methodStream || m == methodSubscribe {
 		req.Header.Set("Accept", "text/event-stream, application/json")
@@ -210,7 +209,7 @@ func (c *client) about(id a2a.TaskID) any {
 
 // task calls a method whose result is the task that it names.
 func (c *client) task(ctx context.Context, m method, id a2a.TaskID, limit int) (*a2a.Task, error) {
-	body, err := c.post(ctx, m, c.about(id))
+	body, err := c.post(ctx, m, c.about(id), nil)
 	if err != nil {
 		return nil, err
 	}

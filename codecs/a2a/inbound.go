@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"regexp"
@@ -15,9 +16,11 @@ import (
 	"github.com/a2aproject/a2a-go/v2/a2a"
 	"github.com/a2aproject/a2a-go/v2/a2acompat/a2av0"
 	"github.com/a2aproject/a2a-go/v2/a2asrv"
+	"github.com/cespare/xxhash/v2"
 	"github.com/google/uuid"
 
 	"agentbridge/bridge"
+	"agentbridge/internal/aside"
 	"agentbridge/internal/codec"
 	"agentbridge/internal/config"
 	"agentbridge/internal/jsonx"
@@ -156,7 +159,14 @@ func writeJSON(w http.ResponseWriter, status int, body []byte) {
 }
 
 func (x *exchange) send(params []byte, streams bool) error {
-	send, err := readSend(params)
+	var send *a2a.SendMessageRequest
+	req := codec.NewRequest(x.r, kind)
+	_, err := aside.Read(params, func(params []byte) (_ []model.Message, err error) {
+		if send, err = readSend(params); err == nil {
+			req.Request, req.Messages, req.Answers, err = received(send)
+		}
+		return req.Messages, err
+	})
 	if err != nil {
 		return err
 	}
@@ -166,7 +176,7 @@ func (x *exchange) send(params []byte, streams bool) error {
 			return err
 		}
 	}
-	run, err := x.start(send, params)
+	run, err := x.start(req, send, params)
 	if err != nil {
 		return err
 	}
@@ -202,25 +212,34 @@ func (x *exchange) send(params []byte, streams bool) error {
 	return err
 }
 
-func (x *exchange) start(send *a2a.SendMessageRequest, params []byte) (run *bridge.Run, err error) {
-	req := codec.NewRequest(x.r, kind)
-	if req.Request, req.Messages, req.Answers, err = received(send); err != nil {
-		return nil, err
-	}
+func (x *exchange) start(req bridge.Request, send *a2a.SendMessageRequest, params []byte) (*bridge.Run, error) {
 	req.Renderer = rendererOf(send.Message, x.r.Header)
 	req.Header, req.Native, req.TurnID = x.r.Header, codec.Extra(kind, params), string(send.Message.TaskID)
 	if req.ThreadID == "" && req.TurnID == "" {
-		// A retry must find its thread, and strangers who number their messages alike must not share one.
-		identity := []byte(send.Message.ID)
-		for _, part := range send.Message.Parts {
-			identity = append(identity, jsonx.Marshal(prefix{Sum: digest(part)}.extend(part.Text()))...)
-		}
-		req.ThreadID = uuid.NewSHA1(uuid.NameSpaceOID, identity).String()
+		req.ThreadID = threadFor(req.Messages)
 	}
 	if answer, ok := x.filledForm(send.Message); ok && req.Answers == nil {
 		req.Messages, req.Answers = req.Messages[:len(req.Messages)-1], []model.Answer{answer}
 	}
 	return x.Bridge.Start(x.r.Context(), req)
+}
+
+// threadFor names the thread of a message that names none. A retry must find its thread,
+// and strangers who number their messages alike must not share one.
+func threadFor(messages []model.Message) string {
+	var identity []byte
+	for _, message := range messages {
+		identity = fmt.Appendf(identity, "%q %q", message.ID, message.Text())
+		for _, content := range message.Parts {
+			switch part := content.(type) {
+			case model.File:
+				identity = fmt.Appendf(identity, " %q %x", part.URL, xxhash.Sum64String(part.Base64))
+			case model.Data:
+				identity = fmt.Appendf(identity, " %x", digest(dataPart(part.Value, nil)))
+			}
+		}
+	}
+	return uuid.NewSHA1(uuid.NameSpaceOID, identity).String()
 }
 
 // filledForm reads a message that is one data part as the answer to its task's

@@ -13,6 +13,7 @@ import (
 
 	"github.com/a2aproject/a2a-go/v2/a2a"
 
+	"agentbridge/internal/aside"
 	"agentbridge/internal/codec"
 	"agentbridge/model"
 )
@@ -87,6 +88,7 @@ type run struct {
 	agent   *agent
 	client  *client
 	call    model.Call
+	files   *aside.Files // call has their stand-ins
 	decoder *decoder
 	yield   func(model.ChatEvent, error) bool
 	// named says that the task's id is known, and stopped that nobody wants more events.
@@ -103,6 +105,7 @@ func (a *agent) run(ctx context.Context, call model.Call, work func(*run, contex
 		ctx, cancel := context.WithCancel(codec.WithCaller(ctx, call))
 		defer cancel()
 		r := &run{agent: a, call: call, yield: yield, decoder: newDecoder(checkpoint{})}
+		r.files = codec.SetFilesAside(&r.call)
 		var err error
 		if r.client, err = a.connect(ctx); err == nil {
 			err = work(r, ctx)
@@ -227,7 +230,7 @@ func (r *run) exchange(ctx context.Context, m method, params any, extensions ...
 			time.AfterFunc(cancelTime/2, hangUp)
 		}
 	})()
-	body, err := r.client.post(reading, m, params, extensions...)
+	body, err := r.client.post(reading, m, params, r.files, extensions...)
 	if err != nil {
 		return err
 	}

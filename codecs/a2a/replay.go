@@ -25,7 +25,7 @@ func (a *agent) Replay(ctx context.Context, call model.Call) error {
 	if err != nil || task.Status.State.Terminal() || !c.card.Capabilities.Streaming {
 		return err
 	}
-	body, err := c.post(ctx, methodSubscribe, c.about(id))
+	body, err := c.post(ctx, methodSubscribe, c.about(id), nil)
 	if err != nil {
 		return err
 	}

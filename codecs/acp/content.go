@@ -9,6 +9,7 @@ import (
 	"unicode/utf8"
 
 	"agentbridge/codecs/a2ui"
+	"agentbridge/internal/aside"
 	"agentbridge/internal/codec"
 	"agentbridge/internal/jsonx"
 	"agentbridge/model"
@@ -64,10 +65,14 @@ func (m media) fileBlock(file model.File) []byte {
 	return nil
 }
 
+func hasTextType(file model.File) bool {
+	kind, _, _ := strings.Cut(file.MediaType, ";")
+	return strings.HasPrefix(kind, "text/") || strings.HasSuffix(kind, "json") || strings.HasSuffix(kind, "xml") || strings.HasSuffix(kind, "yaml")
+}
+
 // textOf returns the content of a text file. Agents read that where they skip a blob.
 func textOf(file model.File) (string, bool) {
-	kind, _, _ := strings.Cut(file.MediaType, ";")
-	if !strings.HasPrefix(kind, "text/") && !strings.HasSuffix(kind, "json") && !strings.HasSuffix(kind, "xml") && !strings.HasSuffix(kind, "yaml") {
+	if !hasTextType(file) {
 		return "", false
 	}
 	data, err := base64.StdEncoding.DecodeString(file.Base64)
@@ -128,16 +133,16 @@ func nameIn(uri string) string {
 	return path.Base(parsed.Path)
 }
 
-// readPrompt turns a client's blocks into a message. A link that only the client can
+// readPrompt turns a client's blocks into one message. A link that only the client can
 // follow, such as an editor's mention of a file, becomes a link in the text.
-func readPrompt(blocks []*jsonx.Object) (model.Message, error) {
-	message := model.Message{Role: model.User}
+func readPrompt(prompt []byte) ([]model.Message, error) {
+	message, blocks := model.Message{Role: model.User}, jsonx.Objects(prompt)
 	link := func(name, uri string) model.Part { return model.Text{Text: "[" + cmp.Or(name, uri) + "](" + uri + ")"} }
 	for i, block := range blocks {
 		part := readBlock(block)
 		switch p := part.(type) {
 		case nil:
-			return message, model.Errorf(model.Invalid, "prompt[%d] is not a text, an image, audio or a resource with content", i)
+			return nil, model.Errorf(model.Invalid, "prompt[%d] is not a text, an image, audio or a resource with content", i)
 		case model.Source:
 			part = link(p.Title, p.URL)
 		case model.File:
@@ -148,14 +153,14 @@ func readPrompt(blocks []*jsonx.Object) (model.Message, error) {
 		message.Parts = append(message.Parts, part)
 	}
 	if len(blocks) == 0 {
-		return message, model.Errorf(model.Invalid, "prompt must be an array of at least one content block")
+		return nil, model.Errorf(model.Invalid, "prompt must be an array of at least one content block")
 	}
-	return message, nil
+	return []model.Message{message}, nil
 }
 
 // writePrompt returns the blocks of a call's new messages, and what the agent cannot take.
-func writePrompt(call model.Call, takes media) (blocks [][]byte, losses []model.Report) {
-	if sent := asSent(call, takes); sent != nil {
+func writePrompt(call model.Call, takes media, files *aside.Files) (blocks [][]byte, losses []model.Report) {
+	if sent := asSent(call, takes, files); sent != nil {
 		return sent, nil
 	}
 	for i, message := range call.New {
@@ -173,6 +178,9 @@ func writePrompt(call model.Call, takes media) (blocks [][]byte, losses []model.
 					blocks = append(blocks, textBlock("\n\n"+string(p.Value)))
 				}
 			case model.File:
+				if !hasTextType(p) {
+					p = files.File(p)
+				}
 				block := takes.fileBlock(p)
 				if block == nil {
 					block = textBlock("\n\n(An attachment of type " + codec.MediaType(p) + " was left out, since you cannot take it.)")
@@ -188,14 +196,12 @@ func writePrompt(call model.Call, takes media) (blocks [][]byte, losses []model.
 }
 
 // asSent returns an ACP client's own blocks, if the agent takes them all.
-func asSent(call model.Call, takes media) (blocks [][]byte) {
-	var sent struct {
-		Prompt []model.JSON `json:"prompt"`
-	}
-	if jsonx.Unmarshal(call.Native.For(protocol), &sent) != nil {
+func asSent(call model.Call, takes media, files *aside.Files) (blocks [][]byte) {
+	var sent []model.JSON
+	if native := call.Native.For(protocol); native == nil || jsonx.Unmarshal(files.Request(native, call.New), &sent) != nil {
 		return nil
 	}
-	for _, block := range sent.Prompt {
+	for _, block := range sent {
 		if !takes.takes(jsonx.Parse(block)) || model.IsUI(readBlock(jsonx.Parse(block))) {
 			return nil
 		}

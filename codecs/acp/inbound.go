@@ -13,6 +13,7 @@ import (
 	"github.com/coder/websocket"
 
 	"agentbridge/bridge"
+	"agentbridge/internal/aside"
 	"agentbridge/internal/codec"
 	"agentbridge/internal/jsonx"
 	"agentbridge/internal/rpc"
@@ -197,12 +198,13 @@ func (c *client) prompt(id []byte, params *jsonx.Object) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	message, err := readPrompt(params.Objects("prompt"))
+	prompt := rpc.Keep(params.Peek("prompt"))
+	messages, err := aside.Read(prompt, readPrompt)
 	if err != nil {
 		return nil, err
 	}
 	req := c.request(t)
-	req.Messages, req.Native = []model.Message{message}, codec.Extra(protocol, jsonx.Open(nil).Raw("prompt", params.Peek("prompt")).Close())
+	req.Messages, req.Native = messages, codec.Extra(protocol, prompt)
 	if meta := params.Value("_meta"); jsonx.IsObject(meta) {
 		req.Properties = jsonx.Open(nil).Merge(meta).Merge(req.Properties).Close()
 	}

@@ -169,7 +169,7 @@ func TestRecordedRequests(t *testing.T) {
 	for _, path := range codectest.Fixtures(t, protocol, "*/*.request.json") {
 		data := codectest.Load(t, path)
 		var read []any
-		for _, response := range jsonx.Parse(jsonx.Open(nil).Raw("list", bytes.TrimSpace(data)).Close()).Objects("list") {
+		for _, response := range jsonx.Objects(bytes.TrimSpace(data)) {
 			ask := model.Ask{Kind: model.Approval, Options: []model.Option{{ID: "once", Allow: true}}}
 			if response.Object("result").Peek("action") != nil {
 				ask = model.Ask{Kind: model.Input, Schema: model.JSON(`{"properties":{}}`)}
@@ -177,8 +177,11 @@ func TestRecordedRequests(t *testing.T) {
 			read = append(read, readAnswer(ask, response.Peek("result")))
 		}
 		if read == nil {
-			message, err := readPrompt(jsonx.Parse(data).Object("params").Objects("prompt"))
-			read = []any{message, err}
+			messages, err := readPrompt(jsonx.Parse(data).Object("params").Peek("prompt"))
+			if err != nil {
+				t.Fatal(path, err)
+			}
+			read = []any{messages[0], err}
 		}
 		codectest.Golden(t, path, codectest.Show(read)+"\n")
 	}

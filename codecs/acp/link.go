@@ -245,11 +245,11 @@ func (l *link) handle(conn *rpc.Conn, m *rpc.Message) {
 		if l.params.Parse(m.Params) == nil {
 			session = l.params.Intern("sessionId", &l.lastSession)
 		}
-		if copied.params = bytes.Clone(m.Params); !l.deliver(session, copied) && m.ID != nil {
+		if copied.params = rpc.Keep(m.Params); !l.deliver(session, copied) && m.ID != nil {
 			go conn.Reply(copied.id, cancelledResult(m.Method))
 		}
 	case methodWithdraw:
-		l.broadcast(message{method: m.Method, params: bytes.Clone(m.Params)})
+		l.broadcast(message{method: m.Method, params: rpc.Keep(m.Params)})
 	default: // OpenCode asks for fs/write_text_file, and on this error writes the file itself
 		if m.ID != nil {
 			go conn.Fail(copied.id, noMethod(m.Method))

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"agentbridge/internal/aside"
 	"agentbridge/internal/capture"
 	"agentbridge/internal/codec"
 	"agentbridge/internal/jsonx"
@@ -99,7 +100,8 @@ func (r *run) start(ctx context.Context) error {
 	for _, text := range preface.Texts {
 		blocks = append(blocks, textBlock(text))
 	}
-	own, losses := writePrompt(r.call, r.link.greeting.Can.Prompt)
+	files := new(aside.Files)
+	own, losses := writePrompt(r.call, r.link.greeting.Can.Prompt, files)
 	s.mark = rand.Text()
 	if r.decoder.emit(model.Checkpoint{Value: jsonx.Marshal(checkpoint{s.id, cwd, s.mark, preface.Told})}); ctx.Err() != nil {
 		s.abandoned = fresh // it lacks the transcript that the checkpoint promises
@@ -108,7 +110,7 @@ func (r *run) start(ctx context.Context) error {
 	r.inbox = r.link.listen(s.id)
 	defer r.link.stopListening(s.id, r.inbox)
 	params := about(s.id).Array("prompt", append(blocks, own...)).Raw("_meta", codec.Traced(ctx, r.call.Properties))
-	pending := r.link.Conn.Start(methodPrompt, params.Close())
+	pending := r.link.Conn.StartWith(methodPrompt, params.Close(), files)
 	r.decoder.emit(model.Accepted{})
 	for _, report := range append(preface.Reports, losses...) {
 		r.decoder.emit(report)

@@ -58,7 +58,7 @@ type opened struct {
 }
 
 func (o opened) option(category string) (s setting) {
-	for _, option := range jsonx.Parse(jsonx.Open(nil).Raw("list", o.Options).Close()).Objects("list") {
+	for _, option := range jsonx.Objects(o.Options) {
 		if cmp.Or(option.String("category"), option.String("id")) != category || s.option != "" {
 			continue
 		}

@@ -122,7 +122,7 @@ func withUI(properties []byte, call model.Call) []byte {
 		added = a2ui.Declare(call.Renderer)
 	}
 	for _, message := range call.New {
-		for _, sent := range jsonx.Parse(jsonx.Open(nil).Raw("list", message.UI()).Close()).Objects("list") {
+		for _, sent := range jsonx.Objects(message.UI()) {
 			if action := sent.Value("action"); action != nil {
 				added[actionKey] = jsonx.Open(nil).Raw("userAction", action).Close()
 			} else {

@@ -1,13 +1,13 @@
-// Package aside keeps large files out of JSON while that is built. The JSON holds a
-// short stand-in for each, and leaves in pieces, so that a file is never copied.
+// Package aside keeps large files out of JSON while that is read or built. The JSON
+// holds a short stand-in for each, and leaves in pieces, so that a file is never copied.
 package aside
 
 import (
 	"bytes"
 	"crypto/rand"
+	"fmt"
 	"slices"
 	"strconv"
-	"strings"
 	"unsafe"
 
 	"agentbridge/model"
@@ -24,18 +24,39 @@ type Files struct {
 
 // File returns the file, with a stand-in for its content if that is large.
 func (f *Files) File(file model.File) model.File {
-	if len(file.Base64) < large || strings.ContainsFunc(file.Base64, needsEscape) {
-		return file
+	if content := unsafe.Slice(unsafe.StringData(file.Base64), len(file.Base64)); isLarge(content) {
+		file.Base64 = f.add(content)
 	}
-	if f.mark == "" {
-		f.mark = rand.Text()
-	}
-	f.contents = append(f.contents, unsafe.Slice(unsafe.StringData(file.Base64), len(file.Base64)))
-	file.Base64 = f.standIn(len(f.contents) - 1)
 	return file
 }
 
-func needsEscape(r rune) bool { return r < ' ' || r > '~' || r == '"' || r == '\\' }
+// isLarge holds only for padded Base64 in the standard alphabet, which JSON and every protocol take as it is.
+func isLarge(content []byte) bool {
+	if len(content) < large || len(content)%4 != 0 {
+		return false
+	}
+	for _, c := range bytes.TrimSuffix(bytes.TrimSuffix(content, []byte("=")), []byte("=")) {
+		if !alphabet[c] {
+			return false
+		}
+	}
+	return true
+}
+
+var alphabet = func() (has [256]bool) {
+	for _, c := range "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/" {
+		has[c] = true
+	}
+	return has
+}()
+
+func (f *Files) add(content []byte) (standIn string) {
+	if f.mark == "" {
+		f.mark = rand.Text()[:24]
+	}
+	f.contents = append(f.contents, content)
+	return f.standIn(len(f.contents) - 1)
+}
 
 // Messages applies [Files.File] to messages, and leaves the given ones as they are.
 func (f *Files) Messages(messages []model.Message) []model.Message {
@@ -82,11 +103,13 @@ func (f *Files) Request(body []byte, messages []model.Message) []byte {
 	return append(light, body...)
 }
 
-func (f *Files) standIn(n int) string { return f.mark + strconv.Itoa(n) + f.mark }
+// standIn is itself Base64 that needs no padding, so an SDK may decode and encode it.
+func (f *Files) standIn(n int) string { return fmt.Sprintf("%s%08d%[1]s", f.mark, n) }
 
 // Fill returns the pieces of data with the contents in place. They must not be changed.
+// A nil f has set nothing aside.
 func (f *Files) Fill(data []byte) [][]byte {
-	if f.mark == "" {
+	if f == nil || f.mark == "" {
 		return [][]byte{data}
 	}
 	pieces := bytes.Split(data, []byte(f.mark))

@@ -47,6 +47,7 @@ func SetFilesAside(call *model.Call) *aside.Files {
 	if native := call.Native; native != nil {
 		call.Native = Extra(native.Protocol, files.Request(native.Value, call.New))
 	}
+	call.New = files.Messages(call.New)
 	return files
 }
 

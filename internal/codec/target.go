@@ -87,18 +87,11 @@ func (t Target) Endpoint(address string) (Endpoint, error) {
 // Post sends the pieces of a call's JSON body, and returns the reply if it is a success
 // of one of the accepted media types. Reading the body drives [model.Call.Batch].
 func (e Endpoint) Post(ctx context.Context, call *model.Call, body [][]byte, accept ...string) (*http.Response, error) {
-	req, err := http.NewRequestWithContext(WithCaller(ctx, *call), http.MethodPost, e.URL.String(), bytes.NewReader(body[0]))
+	req, err := NewPost(WithCaller(ctx, *call), e.URL.String(), body)
 	if err != nil {
 		return nil, err
 	}
-	if len(body) > 1 {
-		req.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(new(net.Buffers(slices.Clone(body)))), nil }
-		req.Body, _ = req.GetBody()
-		for _, piece := range body[1:] {
-			req.ContentLength += int64(len(piece))
-		}
-	}
-	req.Header["Content-Type"], req.Header["Accept"] = []string{"application/json"}, []string{strings.Join(accept, ", ")}
+	req.Header["Accept"] = []string{strings.Join(accept, ", ")}
 	resp, err := e.Client.Do(req)
 	if err != nil {
 		return nil, Unreached(err)
@@ -115,6 +108,23 @@ func (e Endpoint) Post(ctx context.Context, call *model.Call, body [][]byte, acc
 	}
 	resp.Body = Batched(resp.Body, *call)
 	return resp, nil
+}
+
+// NewPost returns a request with the pieces of a JSON body.
+func NewPost(ctx context.Context, address string, body [][]byte) (*http.Request, error) {
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, address, bytes.NewReader(body[0]))
+	if err != nil {
+		return nil, err
+	}
+	if len(body) > 1 {
+		req.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(new(net.Buffers(slices.Clone(body)))), nil }
+		req.Body, _ = req.GetBody()
+		for _, piece := range body[1:] {
+			req.ContentLength += int64(len(piece))
+		}
+	}
+	req.Header["Content-Type"] = []string{"application/json"}
+	return req, nil
 }
 
 // Batched lets the events of each read from body leave together.

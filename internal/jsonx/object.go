@@ -95,9 +95,12 @@ func (o *Object) SkipNulls() {
 }
 
 // Objects returns the items of an array member, like [Object.Object].
-func (o *Object) Objects(name string) (objects []*Object) {
+func (o *Object) Objects(name string) []*Object { return Objects(o.find(name, true)) }
+
+// Objects applies [Parse] to each item of an array.
+func Objects(array []byte) (objects []*Object) {
 	var items []jsontext.Value
-	_ = Unmarshal(o.find(name, true), &items) // anything else has no items
+	_ = Unmarshal(array, &items) // anything else has no items
 	for _, item := range items {
 		objects = append(objects, Parse(item))
 	}

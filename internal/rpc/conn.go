@@ -15,10 +15,10 @@ import (
 	"log"
 	"strconv"
 	"sync"
-	"sync/atomic"
 
 	"github.com/sourcegraph/jsonrpc2"
 
+	"agentbridge/internal/aside"
 	"agentbridge/internal/jsonx"
 )
 
@@ -27,7 +27,7 @@ var ErrClosed = jsonrpc2.ErrClosed
 
 // A Peer takes what the other side sends. Its functions are called on the goroutine
 // that reads, in order, so all that came before a response has been handled when its
-// call returns. They must not wait for a call, or keep the data that they are given.
+// call returns. They must not wait for a call, or hold data without [Keep].
 type Peer struct {
 	// Handle takes a request or a notification.
 	Handle func(*Conn, *Message)
@@ -44,9 +44,12 @@ type Conn struct {
 	peer    Peer
 	calls   *jsonrpc2.Conn
 	ready   chan struct{}
-	lastID  atomic.Uint64
 	message Message
 	writing sync.Mutex
+
+	starting sync.Mutex
+	lastID   uint64
+	files    *aside.Files // of the request that is being started
 }
 
 // Open starts to read a stream, and closes it when that ends.
@@ -67,7 +70,11 @@ func (c *Conn) Close() { _ = c.calls.Close() }
 func (c *Conn) Send(lines []byte) error {
 	c.writing.Lock()
 	defer c.writing.Unlock()
-	if c.stream.Write(lines) != nil {
+	return c.wrote(c.stream.Write(lines))
+}
+
+func (c *Conn) wrote(err error) error {
+	if err != nil {
 		go c.Close()
 		return ErrClosed
 	}
@@ -98,8 +105,16 @@ type Pending struct {
 }
 
 // Start sends a request.
-func (c *Conn) Start(method string, params []byte) Pending {
-	id := c.lastID.Add(1)
+func (c *Conn) Start(method string, params []byte) Pending { return c.StartWith(method, params, nil) }
+
+// StartWith sends a request whose params have stand-ins, since the library would copy a file four times.
+func (c *Conn) StartWith(method string, params []byte, files *aside.Files) Pending {
+	c.starting.Lock()
+	defer c.starting.Unlock()
+	c.files = files
+	defer func() { c.files = nil }()
+	c.lastID++
+	id := c.lastID
 	waiter, err := c.calls.DispatchCall(context.Background(), method, json.RawMessage(params), jsonrpc2.PickID(jsonrpc2.ID{Num: id}))
 	return Pending{strconv.AppendUint(nil, id, 10), waiter, err}
 }
@@ -119,12 +134,19 @@ type objects struct{ *Conn }
 
 func (o objects) Close() error { return o.stream.Close() }
 
+// WriteObject is called only from within StartWith.
 func (o objects) WriteObject(object any) error {
 	data, err := json.Marshal(object)
 	if err != nil {
 		return err
 	}
-	return o.Send(append(data, '\n'))
+	pieces := o.files.Fill(data)
+	if len(pieces) == 1 {
+		return o.Send(append(data, '\n'))
+	}
+	o.writing.Lock()
+	defer o.writing.Unlock()
+	return o.wrote(o.stream.WritePieces(pieces))
 }
 
 // ReadObject returns the next response, and hands all else to the peer's handler.

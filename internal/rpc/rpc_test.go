@@ -13,6 +13,10 @@ import (
 
 	"github.com/coder/websocket"
 	"github.com/google/go-cmp/cmp"
+
+	"agentbridge/internal/aside"
+	"agentbridge/internal/jsonx"
+	"agentbridge/model"
 )
 
 const limit = 2000
@@ -111,4 +115,30 @@ func FuzzLines(f *testing.F) {
 			t.Errorf("the last method is %q", method)
 		}
 	})
+}
+
+func TestLargeMessagesOnLines(t *testing.T) {
+	fromPeer, peerOut := io.Pipe()
+	peerIn, toPeer := io.Pipe()
+	var kept [][]byte
+	peer := Open(Lines(peerIn, peerOut, 1<<21), Peer{Handle: func(c *Conn, m *Message) {
+		kept = append(kept, Keep(m.Params))
+		c.Reply(m.ID, []byte("{}"))
+	}})
+	c := Open(Lines(fromPeer, toPeer, limit), Peer{})
+	defer peer.Close()
+	defer c.Close()
+
+	contents := []string{strings.Repeat("A", 1<<20), "BBBB", strings.Repeat("C", 1<<20), strings.Repeat("D", 1<<20)}
+	for _, content := range contents {
+		var files aside.Files
+		if _, err := c.StartWith("m", jsonx.Quote(files.File(model.File{Base64: content}).Base64), &files).Wait(t.Context()); err != nil {
+			t.Fatal(err)
+		}
+	}
+	for i, content := range contents {
+		if string(kept[i]) != `"`+content+`"` {
+			t.Errorf("message %d became %.50s", i, kept[i])
+		}
+	}
 }

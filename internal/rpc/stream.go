@@ -17,11 +17,25 @@ const stallTime = time.Minute
 
 // A Stream carries whole messages.
 type Stream interface {
-	// Read returns a message that is valid until the next call. It can be called again after a [*TooLong].
+	// Read returns a message that is valid until the next call, or for good if it is longer
+	// than keptBuffer. It can be called again after a [*TooLong].
 	Read() ([]byte, error)
 	// Write sends messages that each end in a line break. Only one call is made at a time.
 	Write(lines []byte) error
+	// WritePieces is like Write, for one message with no line break.
+	WritePieces(pieces [][]byte) error
 	Close() error
+}
+
+// keptBuffer is the size of the largest message whose memory a stream uses again.
+const keptBuffer = 64 << 10
+
+// Keep returns a part of a message in memory that outlasts the next read.
+func Keep(part []byte) []byte {
+	if len(part) > keptBuffer {
+		return part
+	}
+	return bytes.Clone(part)
 }
 
 // Lines is a stream with one message of at most limit bytes to a line. Closing it
@@ -41,6 +55,9 @@ func (l *lines) Read() ([]byte, error) {
 	if errors.Is(err, frame.ErrTooLong) {
 		return nil, &TooLong{Limit: l.limit, Head: l.in.Discard(headSize)}
 	}
+	if len(line) > keptBuffer {
+		line = bytes.Clone(line)
+	}
 	return line, err
 }
 
@@ -50,6 +67,15 @@ func (l *lines) Write(lines []byte) error {
 	}
 	_, err := l.out.Write(lines)
 	return err
+}
+
+func (l *lines) WritePieces(pieces [][]byte) error {
+	for _, piece := range pieces {
+		if err := l.Write(piece); err != nil {
+			return err
+		}
+	}
+	return l.Write([]byte("\n"))
 }
 
 func (l *lines) Close() error {
@@ -62,7 +88,7 @@ func (l *lines) Close() error {
 // PingTime is the usual time between the pings of a [WebSocket].
 const PingTime = 30 * time.Second
 
-// WebSocket is a stream with one message of at most limit bytes to a text frame. It
+// WebSocket is a stream with one JSON value of at most limit bytes to a text message. It
 // pings the peer at an interval, which keeps proxies from closing it and finds a dead one.
 func WebSocket(conn *websocket.Conn, limit int, ping time.Duration) Stream {
 	conn.SetReadLimit(-1) // the library would close the connection, and with it every other session
@@ -89,9 +115,6 @@ type socket struct {
 	buffer          bytes.Buffer
 	limited         io.LimitedReader
 }
-
-// keptBuffer is the largest buffer that a socket keeps between messages.
-const keptBuffer = 64 << 10
 
 func (s *socket) Read() ([]byte, error) {
 	for {
@@ -128,6 +151,21 @@ func (s *socket) Write(lines []byte) error {
 		}
 	}
 	return nil
+}
+
+func (s *socket) WritePieces(pieces [][]byte) error {
+	s.stalled.Reset(stallTime)
+	defer s.stalled.Stop()
+	message, err := s.conn.Writer(context.Background(), websocket.MessageText)
+	if err != nil {
+		return err
+	}
+	for _, piece := range pieces {
+		if _, err := message.Write(piece); err != nil {
+			return err
+		}
+	}
+	return message.Close()
 }
 
 func (s *socket) Close() error {

@@ -69,9 +69,9 @@ func TestPostgresRefusals(t *testing.T) {
 	connect(t, url)
 	execute(t, url, "UPDATE agentbridge_version SET version = 99")
 	for address, want := range map[string]string{
-		url: "newer release",
+		url:                                     "newer release",
 		"postgres://u:marker@" + rig.Reserve(t): "refused",
-		"postgres://u:marker/%@127.0.0.1":           "not valid",
+		"postgres://u:marker/%@127.0.0.1":       "not valid",
 	} {
 		if _, _, err := store.Postgres(t.Context(), address); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "marker") {
 			t.Errorf("%s: %v", address, err)

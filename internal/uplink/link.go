@@ -1,6 +1,7 @@
 package uplink
 
 import (
+	"bytes"
 	"context"
 	"time"
 
@@ -127,6 +128,10 @@ func (w wired) Read() ([]byte, error) {
 	message, err := w.Stream.Read()
 	w.wire.Got(message)
 	return message, err
+}
+
+func (w wired) WritePieces(pieces [][]byte) error {
+	return w.Write(append(bytes.Join(pieces, nil), '\n'))
 }
 
 func (w wired) Write(lines []byte) error {

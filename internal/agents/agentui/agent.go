@@ -187,7 +187,7 @@ func (a agent) actions(call model.Call, session string) (actions [][]byte) {
 			payload := jsonx.Open(nil).String(cmp.Or(a.target.Settings.Argument, "message"), text).Close()
 			actions = append(actions, open("action.submit", cmp.Or(a.target.Settings.MessageAction, "chat.send"), payload).Close())
 		}
-		for _, sent := range jsonx.Parse(jsonx.Open(nil).Raw("list", message.UI()).Close()).Objects("list") {
+		for _, sent := range jsonx.Objects(message.UI()) {
 			action := sent.Object("action")
 			name, payload := action.String("name"), action.Object("context")
 			kind, approved := payload.String(typeKey), []byte(nil)

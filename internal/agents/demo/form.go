@@ -23,7 +23,7 @@ const form = `[{"version": "1.0", "createSurface": {
 
 // formScript returns the reply to a request for the form, or to its button. It is nil for any other message.
 func formScript(message model.Message) []model.ChatEvent {
-	sent := jsonx.Parse(jsonx.Open(nil).Raw("list", message.UI()).Close()).Objects("list")
+	sent := jsonx.Objects(message.UI())
 	if len(sent) > 0 {
 		values := sent[0].Object("action").Object("context")
 		greeting := "Hello, " + cmp.Or(values.String("name"), "stranger") + "."
