@@ -99,8 +99,11 @@ func (o *Object) Objects(name string) []*Object { return Objects(o.find(name, tr
 
 // Objects applies [Parse] to each item of an array.
 func Objects(array []byte) (objects []*Object) {
+	if jsontext.Value(array).Kind() != '[' {
+		return nil
+	}
 	var items []jsontext.Value
-	_ = Unmarshal(array, &items) // anything else has no items
+	_ = Unmarshal(array, &items) // a broken array has the items before its fault
 	for _, item := range items {
 		objects = append(objects, Parse(item))
 	}
