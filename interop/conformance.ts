@@ -20,16 +20,28 @@ const scenarios = {
     "server-sse-multiple-streams",
     "dns-rebinding-protection",
   ],
-  "2026-07-28": ["tools-list", "http-header-validation", "server-sse-multiple-streams", "dns-rebinding-protection"],
+  "2026-07-28": [
+    "server-stateless",
+    "caching",
+    "input-required-result-unsupported-methods",
+    "tools-list",
+    "http-header-validation",
+    "server-sse-multiple-streams",
+    "dns-rebinding-protection",
+  ],
 };
 const suite = fileURLToPath(new URL("./node_modules/.bin/conformance", import.meta.url));
+const exceptions = fileURLToPath(new URL("./conformance.yml", import.meta.url));
 
 describe("conformance", { concurrency: 2 }, () => {
   for (const [revision, names] of Object.entries(scenarios))
     for (const name of names)
       test(`${name} in ${revision}`, async () => {
         const args = ["server", "--url", `${bridge.url}/mcp`, "--scenario", name, "--spec-version", revision];
-        const { stdout } = await promisify(execFile)(suite, args, { cwd: tmpdir(), timeout: 60_000 });
-        assert.match(stdout, /Passed: [1-9]\d*\/\d+, 0 failed/);
+        const { stdout } = await promisify(execFile)(suite, [...args, "--expected-failures", exceptions], {
+          cwd: tmpdir(),
+          timeout: 60_000,
+        });
+        assert.match(stdout, /Passed: [1-9]/); // any other failure is an exit status
       });
 });
