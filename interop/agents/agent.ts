@@ -20,7 +20,7 @@ export interface RunningAgent {
  */
 export async function serve(mount: (app: Express, url: string) => void): Promise<RunningAgent> {
   const app = express();
-  app.use(express.json(), (request, response, next) => {
+  app.use(express.json({ limit: "1mb" }), (request, response, next) => {
     const found = Journal.find(JSON.stringify(request.body ?? null));
     found?.journal.requests.push({ headers: request.headers, body: structuredClone(request.body) });
     if (found?.cue === "nonsense") return void response.type("html").send("<h1>It works!</h1>");

@@ -1,5 +1,6 @@
 // What an agent says within one turn.
 import assert from "node:assert/strict";
+import { randomBytes } from "node:crypto";
 import { until } from "../peer.ts";
 import { awkwardText, image, pdf } from "../script.ts";
 import { contains, same, type Scenario } from "./scenario.ts";
@@ -93,6 +94,17 @@ export const content: Scenario[] = [
       await play.chat.send(play.cue("look"), [image, pdf]);
       assert.equal(play.seen().text, "You said look.");
       same(play.heard.files, [image, pdf]);
+    },
+  },
+  {
+    name: "large-attachment",
+    title: "A file of 200 kB from the user",
+    needs: ["files in"],
+    async run(play) {
+      const large = { ...pdf, base64: randomBytes(200_000).toString("base64") }; // which the bridge sends in pieces
+      await play.chat.send(play.cue("look"), [large, image]);
+      assert.equal(play.seen().text, "You said look.");
+      same(play.heard.files, [large, image]);
     },
   },
   {

@@ -33,14 +33,15 @@ const onStdio: Client = {
 };
 
 describe("stdio --as acp, several at once beside a daemon", { concurrency: 3 }, () => {
-  const chosen = /^(text|tool|attachments|failure|turns|cancel|approval|denial|approvals-together|question)$/;
+  const chosen =
+    /^(text|tool|attachments|large-attachment|failure|turns|cancel|approval|denial|approvals-together|question)$/;
   for (const scenario of scenarios.filter(({ name }) => chosen.test(name))) {
     test(scenario.name, { timeout: 30_000 }, async () => void (await Play.run(scenario, onStdio, agui1Agent, "")));
   }
 });
 
 test("each wrote nothing but protocol, and ended with its input", async () => {
-  assert.equal(exits.length, 10);
+  assert.equal(exits.length, 11);
   for (const [status, output] of await Promise.all(exits)) {
     assert.equal(status, 0);
     for (const line of String(output).trimEnd().split("\n")) assert.equal(JSON.parse(line).jsonrpc, "2.0");
