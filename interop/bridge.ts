@@ -56,3 +56,8 @@ export async function startBridge(config: object | string): Promise<Bridge> {
     },
   };
 }
+
+/** Waits for a line of the log, which may come after the reply that it is about. */
+export function logged(bridge: Bridge, line: RegExp): Promise<void> {
+  return until(`the log has ${line}`, () => line.test(bridge.output()));
+}

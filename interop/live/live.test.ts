@@ -5,7 +5,7 @@ import { mkdir, mkdtemp, readFile, realpath, rm, writeFile } from "node:fs/promi
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { after, test } from "node:test";
-import { startBridge } from "../bridge.ts";
+import { logged, startBridge } from "../bridge.ts";
 import { a2a1Client } from "../clients/a2a.ts";
 import { acpClient } from "../clients/acp.ts";
 import { agui1Client } from "../clients/agui.ts";
@@ -217,13 +217,12 @@ for (const agent of wanted.map((name) => realAgents.find((a) => a.name === name)
       await stage.chat.send(`scene:shell:${stage.word}`);
       settled(stage);
       assert.ok(existsSync(stage.path(stage.word)));
-      assert.match(bridge.output(), /"kind":"execute","verdict":"granted"/);
+      await logged(bridge, /"kind":"execute","verdict":"granted"/);
     };
     await play("policy allows a command, and logs that", page, allowed, "ruled");
     const reopens = async ({ chat, word }: Stage) => {
       await says(chat, word);
-      if (!running.close)
-        await until("the idle process has ended", () => /"brief".*process ended/.test(bridge.output()));
+      if (!running.close) await logged(bridge, /"brief".*process ended/);
       await says(chat, `${word}again`);
       remembers(word);
     };

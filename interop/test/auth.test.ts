@@ -11,7 +11,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import * as mcp from "@modelcontextprotocol/client";
 import * as client0 from "a2a-0/client";
 import * as client1 from "a2a-1/client";
-import { binary, startBridge } from "../bridge.ts";
+import { binary, logged, startBridge } from "../bridge.ts";
 import { machine, signIn, startBrowser, startIssuer } from "../issuer.ts";
 import { listen, until } from "../peer.ts";
 
@@ -93,7 +93,7 @@ test("the code flow registers, signs in, refreshes once for many calls, and sign
   assert.ok(before > 0);
   assert.equal(refreshes(), before + 1);
   assert.match(await health("code"), /"available"/);
-  assert.match(inner.output(), /"principal":"alice"/);
+  await logged(inner, /"principal":"alice"/);
 
   await command(undefined, "logout", "code");
   assert.equal(issuer.revocations, 1);
@@ -105,12 +105,12 @@ test("the device flow signs in to an agent that has a card", async () => {
   await command("bob", "login", "device", "--device");
   assert.match(await say("device"), answered);
   assert.match(await health("device"), /"available"/);
-  assert.match(inner.output(), /"principal":"bob"/);
+  await logged(inner, /"principal":"bob"/);
 });
 
 test("client credentials need no person", async () => {
   assert.match(await say("daemon"), answered);
-  assert.match(inner.output(), /"principal":"machine"/);
+  await logged(inner, /"principal":"machine"/);
 });
 
 test("A2A's official clients read the scheme from the card", async () => {
@@ -149,14 +149,14 @@ test("MCP's official client signs in by itself", async (t) => {
   t.after(() => signedIn.close());
   const result = await signedIn.callTool({ name: "delegate_task", arguments: { agent_name: "demo", task: "Hello" } });
   assert.match(JSON.stringify(result.content), /I am the agentbridge demo/);
-  assert.match(inner.output(), /"principal":"carol"/);
+  await logged(inner, /"principal":"carol"/);
 });
 
 test("login works for an MCP server", async () => {
   assert.match(await health("tool"), /unavailable.*agentbridge login tool/);
   await command("dave", "login", "tool", "--no-browser");
   assert.match(await say("tool"), /scripted/);
-  assert.match(inner.output(), /"principal":"dave"/);
+  await logged(inner, /"principal":"dave"/);
 });
 
 test("no token is printed, shown or stored", async () => {
