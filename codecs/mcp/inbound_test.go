@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"slices"
@@ -45,7 +46,9 @@ func impatient(c *config.Config) { c.MCPWait = config.Duration(100 * time.Millis
 type elicitor = func(context.Context, *sdk.ElicitRequest) (*sdk.ElicitResult, error)
 
 func always(reply sdk.ElicitResult) elicitor {
-	return func(context.Context, *sdk.ElicitRequest) (*sdk.ElicitResult, error) { return new(reply), nil }
+	return func(context.Context, *sdk.ElicitRequest) (*sdk.ElicitResult, error) {
+		return &sdk.ElicitResult{Action: reply.Action, Content: maps.Clone(reply.Content)}, nil // the SDK writes defaults into it
+	}
 }
 
 func connect(t *testing.T, url, revision string, options sdk.ClientOptions) *sdk.ClientSession {
