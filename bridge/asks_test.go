@@ -127,7 +127,7 @@ func TestAnExpiredAskIsDenied(t *testing.T) {
 	forBothAgents(t, func(t *testing.T, word string, _ int) {
 		r := newRig(t, func(o *bridge.Options) { o.Limits.AskLife = time.Millisecond })
 		r.send(chat("1:" + word + " x"))
-		r.eventually("the ask expires", func() bool { return r.stored() == word+" x|[x dismissed] (failed)" })
+		codectest.Eventually(t, "the ask expires", func() bool { return r.stored() == word+" x|[x dismissed] (failed)" })
 		r.expectKind(r.send(answering(chat(), "x")).Err, model.Timeout)
 		r.expectAgent(1, "")
 		if r.Reports("a")[model.AskDismissed] != 1 {
@@ -171,7 +171,7 @@ func TestABlockedAgentIsStillRead(t *testing.T) {
 		t.Errorf("the user was shown %s", ask.Call.Input)
 	}
 	close(paused)
-	r.eventually("the turn goes on", func() bool { return r.stored() == "go|never mind[x closed] (finished)" })
+	codectest.Eventually(t, "the turn goes on", func() bool { return r.stored() == "go|never mind[x closed] (finished)" })
 	r.expect(r.send(answering(chat(), "x")), model.Finished, "never mind")
 }
 

@@ -14,9 +14,6 @@ import (
 	"agentbridge/model"
 )
 
-// patience bounds a wait for something that must happen, so that a fault fails the test and does not hang it.
-const patience = 20 * time.Second
-
 var key = bridge.ThreadKey{Agent: "a", ID: "t"}
 
 // scripted is an agent whose reply depends on the first word of the user's message.
@@ -239,7 +236,7 @@ func (r rig) start(req bridge.Request) *bridge.Run {
 
 func (r rig) follow(run *bridge.Run) (got result) {
 	r.Helper()
-	ctx, cancel := context.WithTimeout(r.Context(), patience)
+	ctx, cancel := context.WithTimeout(r.Context(), codectest.Patience)
 	defer cancel()
 	_, start := run.Log()
 	for event := range run.Events(ctx, start) {
@@ -265,7 +262,7 @@ func (r rig) send(req bridge.Request) result {
 // firstText waits until a run has begun to answer.
 func (r rig) firstText(run *bridge.Run) {
 	r.Helper()
-	ctx, cancel := context.WithTimeout(r.Context(), patience)
+	ctx, cancel := context.WithTimeout(r.Context(), codectest.Patience)
 	defer cancel()
 	for event := range run.Events(ctx, 0) {
 		if _, ok := event.(model.TextDelta); ok {
@@ -312,18 +309,9 @@ func (r rig) agentStopped() error {
 	select {
 	case cause := <-r.agent.stopped:
 		return cause
-	case <-time.After(patience):
+	case <-time.After(codectest.Patience):
 		r.Fatal("the agent was never stopped")
 		return nil
-	}
-}
-
-func (r rig) eventually(what string, holds func() bool) {
-	r.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(5 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			r.Fatalf("never: %s", what)
-		}
 	}
 }
 

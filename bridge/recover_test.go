@@ -43,7 +43,7 @@ func crash(r rig, disk *failing) {
 func waitForStoredText(t *testing.T, dir string) {
 	reader := startRig(t, newScripted(), onDisk(t, dir))
 	defer reader.stop()
-	reader.eventually("the text is stored", func() bool { return strings.HasPrefix(reader.stored(), "slow|first ") })
+	codectest.Eventually(t, "the text is stored", func() bool { return strings.HasPrefix(reader.stored(), "slow|first ") })
 }
 
 func TestACrashFailsTheRunAndKeepsTheQueue(t *testing.T) {
@@ -160,7 +160,7 @@ func TestShutdownLetsRunsFinish(t *testing.T) {
 	r := newRig(t)
 	run, stopped := r.start(chat("1:slow")), make(chan error)
 	go func() { stopped <- r.Shutdown(t.Context()) }()
-	r.eventually("it drains", func() bool { return r.Check(t.Context()) != nil })
+	codectest.Eventually(t, "it drains", func() bool { return r.Check(t.Context()) != nil })
 	r.refused(chat("2:b"), model.Overloaded)
 	close(r.agent.proceed)
 	r.expect(r.follow(run), model.Finished, "first second")

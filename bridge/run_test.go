@@ -193,7 +193,7 @@ func TestAgentsThatMisbehave(t *testing.T) {
 func TestExpiredThreadsAreRemoved(t *testing.T) {
 	r := newRig(t, func(o *bridge.Options) { o.Retention = time.Millisecond })
 	r.send(chat("1:a"))
-	r.eventually("the thread is removed", func() bool {
+	codectest.Eventually(t, "the thread is removed", func() bool {
 		threads, err := r.Threads(t.Context(), bridge.Query{})
 		return err == nil && len(threads) == 0
 	})

@@ -233,9 +233,10 @@ func TestProcessesComeAndGo(t *testing.T) {
 
 	c = newCaller(t, command("2026-07-28")+"#ask", config.Agent{IdleTimeout: config.Duration(time.Millisecond)})
 	first, _, _ = c.say("", "pid")
-	for next := first; next == first; next, _, _ = c.say("", "pid") {
-		time.Sleep(10 * time.Millisecond)
-	}
+	codectest.Eventually(t, "the idle server is replaced", func() bool {
+		next, _, _ := c.say("", "pid")
+		return next != first
+	})
 }
 
 func TestServerThatForgetsItsSessions(t *testing.T) {

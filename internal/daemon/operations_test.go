@@ -14,6 +14,7 @@ import (
 	traces "go.opentelemetry.io/proto/otlp/trace/v1"
 	"google.golang.org/protobuf/proto"
 
+	"agentbridge/internal/codectest"
 	"agentbridge/internal/config"
 	"agentbridge/model"
 )
@@ -105,7 +106,10 @@ func TestMetrics(t *testing.T) {
 		`reports_total{agent="own",code="run_missing_terminal",kind="repair"} 1`, `first_event_seconds_count{agent="own"} 2`,
 		`open_asks{agent="own"} 2`, "open_streams 1", "open_runs 1",
 	} {
-		s.expect(200, "\nagentbridge_"+want+"\n", "GET", "/metrics", "")
+		codectest.Eventually(t, want, func() bool {
+			_, metrics := s.expect(200, "", "GET", "/metrics", "")
+			return strings.Contains(metrics, "\nagentbridge_"+want+"\n")
+		})
 	}
 }
 
