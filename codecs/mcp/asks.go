@@ -121,34 +121,14 @@ type question struct {
 
 // elicit returns when the ask has been answered, or ctx is done.
 func (d *delegation) elicit(ctx context.Context, run *bridge.Run, ask model.Ask) error {
-	h := d.host
-	// The call's values tell the SDK which stream to use.
-	open, withdraw := context.WithTimeout(context.WithoutCancel(ctx), sessionLife)
-	q := &question{ask: ask.ID, withdraw: withdraw, done: make(chan struct{})}
-	if shown, ok := h.questions.Load(run.TurnID); ok && shown.(*question).ask == ask.ID {
-		withdraw()
-		q = shown.(*question)
-	} else {
-		h.withdraw(run.TurnID)
-		h.questions.Store(run.TurnID, q)
-		go func() {
-			defer close(q.done)
-			defer h.questions.CompareAndDelete(run.TurnID, q)
-			defer withdraw()
-			defer context.AfterFunc(h.life, withdraw)()
-			params := elicitation(ask)
-			if ask.Kind == model.SignIn {
-				params.ElicitationID = run.TurnID + "-" + ask.ID
-			}
-			answer := model.Answer{Ask: ask, Verdict: model.Dismissed, Reason: "The MCP host failed to ask the user."}
-			witness(run, "elicitation/create", params)
-			if reply, err := d.call.Session.Elicit(open, params); err == nil {
-				answer = readAnswer(ask, reply)
-			} else if ctx.Err() != nil {
-				return // the next call asks again
-			}
-			q.err = d.answer(context.WithoutCancel(ctx), []model.Answer{answer})
-		}()
+	shown, _ := d.host.questions.Load(run.TurnID)
+	q, _ := shown.(*question)
+	if q == nil || q.ask != ask.ID {
+		// A question is forgotten once its answer is stored, which may be after this call read the run.
+		if latest, err := d.latest(context.WithoutCancel(ctx)); err != nil || latest.ID != run.ID {
+			return err
+		}
+		q = d.show(ctx, run, ask)
 	}
 	select {
 	case <-q.done:
@@ -156,6 +136,35 @@ func (d *delegation) elicit(ctx context.Context, run *bridge.Run, ask model.Ask)
 	case <-ctx.Done():
 		return nil
 	}
+}
+
+// show puts an ask to the host in place of the turn's last, and passes the answer on when it comes.
+func (d *delegation) show(ctx context.Context, run *bridge.Run, ask model.Ask) *question {
+	h := d.host
+	// The call's values tell the SDK which stream to use.
+	open, withdraw := context.WithTimeout(context.WithoutCancel(ctx), sessionLife)
+	q := &question{ask: ask.ID, withdraw: withdraw, done: make(chan struct{})}
+	h.withdraw(run.TurnID)
+	h.questions.Store(run.TurnID, q)
+	go func() {
+		defer close(q.done)
+		defer h.questions.CompareAndDelete(run.TurnID, q)
+		defer withdraw()
+		defer context.AfterFunc(h.life, withdraw)()
+		params := elicitation(ask)
+		if ask.Kind == model.SignIn {
+			params.ElicitationID = run.TurnID + "-" + ask.ID
+		}
+		answer := model.Answer{Ask: ask, Verdict: model.Dismissed, Reason: "The MCP host failed to ask the user."}
+		witness(run, "elicitation/create", params)
+		if reply, err := d.call.Session.Elicit(open, params); err == nil {
+			answer = readAnswer(ask, reply)
+		} else if ctx.Err() != nil {
+			return // the next call asks again
+		}
+		q.err = d.answer(context.WithoutCancel(ctx), []model.Answer{answer})
+	}()
+	return q
 }
 
 // withdraw takes back the question that the host is showing for a turn, if any.

@@ -10,6 +10,7 @@ import (
 	"net/http/httptest"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -228,6 +229,50 @@ func TestQuestionOutlivesItsCall(t *testing.T) {
 	close(decided)
 	if r = collect(t, session, r); !strings.HasSuffix(r.answer, "granted") || shown.Load() != 1 {
 		t.Errorf("asked %d times, and got %+v", shown.Load(), r)
+	}
+}
+
+func TestACallThatLagsBehindTheAnswerDoesNotAskAgain(t *testing.T) {
+	var (
+		in    inbound
+		shown atomic.Int32
+	)
+	lagging, answered := make(chan struct{}), make(chan struct{})
+	lag := sync.OnceFunc(func() { close(lagging); <-answered })
+	slow := codec.Codec{Mount: func(server *codec.Server) {
+		in.Server = server
+		in.start.Do(in.setUp)
+		in.server.AddSendingMiddleware(func(next sdk.MethodHandler) sdk.MethodHandler {
+			return func(ctx context.Context, method string, req sdk.Request) (sdk.Result, error) {
+				if method == "notifications/progress" {
+					lag()
+				}
+				return next(ctx, method, req)
+			}
+		})
+		server.Mux.Handle("/agents/{agent}/mcp", &in)
+	}}
+	session := connect(t, codectest.Serve(t, slow, bridge.Agent{Agent: asker(removal)})+"/mcp", "2025-11-25", sdk.ClientOptions{
+		ElicitationHandler: func(context.Context, *sdk.ElicitRequest) (*sdk.ElicitResult, error) {
+			shown.Add(1)
+			<-lagging
+			return &sdk.ElicitResult{Action: accept}, nil
+		},
+	})
+	go func() {
+		defer close(answered)
+		_, _ = session.CallTool(t.Context(), &sdk.CallToolParams{Name: toolName, Arguments: object{"task": "go", "thread": "t"}})
+	}()
+	codectest.Eventually(t, "the question is shown", func() bool { return shown.Load() > 0 })
+	run, err := in.Bridge.Latest(t.Context(), bridge.ThreadKey{Agent: "a", ID: "t"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	result, err := session.CallTool(t.Context(), &sdk.CallToolParams{
+		Name: toolName, Arguments: object{"resume": cursor{turn: run.TurnID}.String()}, Meta: sdk.Meta{"progressToken": "p"},
+	})
+	if got := string(marshal(result)); err != nil || !strings.Contains(got, "granted") || shown.Load() != 1 {
+		t.Errorf("asked %d times, and got %s, %v", shown.Load(), got, err)
 	}
 }
 
