@@ -55,7 +55,10 @@ func TestThreadsBesideARunningBridge(t *testing.T) {
 	}
 	threads("t cook chef", "list")
 	threads("t cook -", "list")
-	threads(`"principal":"chef"`, "list", "--json", "--limit", "1")
+	threads(`"principal":"chef"`, "list", "--json", "--principal", "chef")
+	if stdout, _, err := run("", "threads", "list", "--json", "--limit", "1", "--data", dir); err != nil || strings.Count(stdout, "\n") != 1 {
+		t.Errorf("a list of one is %q, %v", stdout, err)
+	}
 	threads("2 threads have the id", "delete", "t")
 	threads("user> Soup\uFFFD!", "show", "t", "--principal", "chef")
 	threads("Deleted t", "delete", "t", "--principal", "chef")
