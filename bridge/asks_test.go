@@ -8,6 +8,7 @@ import (
 
 	"agentbridge/bridge"
 	"agentbridge/internal/codectest"
+	"agentbridge/internal/wait"
 	"agentbridge/model"
 )
 
@@ -127,7 +128,7 @@ func TestAnExpiredAskIsDenied(t *testing.T) {
 	forBothAgents(t, func(t *testing.T, word string, _ int) {
 		r := newRig(t, func(o *bridge.Options) { o.Limits.AskLife = time.Millisecond })
 		r.send(chat("1:" + word + " x"))
-		codectest.Eventually(t, "the ask expires", func() bool { return r.stored() == word+" x|[x dismissed] (failed)" })
+		wait.Until(t, "the ask expires", func() bool { return r.stored() == word+" x|[x dismissed] (failed)" })
 		r.expectKind(r.send(answering(chat(), "x")).Err, model.Timeout)
 		r.expectAgent(1, "")
 		if r.Reports("a")[model.AskDismissed] != 1 {
@@ -171,7 +172,7 @@ func TestABlockedAgentIsStillRead(t *testing.T) {
 		t.Errorf("the user was shown %s", ask.Call.Input)
 	}
 	close(paused)
-	codectest.Eventually(t, "the turn goes on", func() bool { return r.stored() == "go|never mind[x closed] (finished)" })
+	wait.Until(t, "the turn goes on", func() bool { return r.stored() == "go|never mind[x closed] (finished)" })
 	r.expect(r.send(answering(chat(), "x")), model.Finished, "never mind")
 }
 

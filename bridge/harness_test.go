@@ -11,6 +11,7 @@ import (
 	"agentbridge/bridge"
 	"agentbridge/internal/codectest"
 	"agentbridge/internal/store"
+	"agentbridge/internal/wait"
 	"agentbridge/model"
 )
 
@@ -236,7 +237,7 @@ func (r rig) start(req bridge.Request) *bridge.Run {
 
 func (r rig) follow(run *bridge.Run) (got result) {
 	r.Helper()
-	ctx, cancel := context.WithTimeout(r.Context(), codectest.Patience)
+	ctx, cancel := context.WithTimeout(r.Context(), wait.Patience)
 	defer cancel()
 	_, start := run.Log()
 	for event := range run.Events(ctx, start) {
@@ -262,7 +263,7 @@ func (r rig) send(req bridge.Request) result {
 // firstText waits until a run has begun to answer.
 func (r rig) firstText(run *bridge.Run) {
 	r.Helper()
-	ctx, cancel := context.WithTimeout(r.Context(), codectest.Patience)
+	ctx, cancel := context.WithTimeout(r.Context(), wait.Patience)
 	defer cancel()
 	for event := range run.Events(ctx, 0) {
 		if _, ok := event.(model.TextDelta); ok {
@@ -309,7 +310,7 @@ func (r rig) agentStopped() error {
 	select {
 	case cause := <-r.agent.stopped:
 		return cause
-	case <-time.After(codectest.Patience):
+	case <-time.After(wait.Patience):
 		r.Fatal("the agent was never stopped")
 		return nil
 	}

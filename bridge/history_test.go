@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"agentbridge/bridge"
-	"agentbridge/internal/codectest"
+	"agentbridge/internal/wait"
 	"agentbridge/model"
 )
 
@@ -93,7 +93,7 @@ func TestARefusedMessageCanBeSentAgain(t *testing.T) {
 	r := newRig(t)
 	r.send(chat("1:a"))
 	r.agent.setDown(true)
-	if refusal := r.start(chat("2:b")).Refusal(t.Context(), codectest.Patience); refusal == nil || refusal.HTTPStatus() != 429 || refusal.RetryAfter != "7" {
+	if refusal := r.start(chat("2:b")).Refusal(t.Context(), wait.Patience); refusal == nil || refusal.HTTPStatus() != 429 || refusal.RetryAfter != "7" {
 		t.Fatalf("got %+v", refusal)
 	}
 	r.agent.setDown(false)

@@ -11,6 +11,7 @@ import (
 	"agentbridge/bridge"
 	"agentbridge/internal/codectest"
 	"agentbridge/internal/store"
+	"agentbridge/internal/wait"
 	"agentbridge/model"
 )
 
@@ -43,7 +44,7 @@ func crash(r rig, disk *failing) {
 func waitForStoredText(t *testing.T, dir string) {
 	reader := startRig(t, newScripted(), onDisk(t, dir))
 	defer reader.stop()
-	codectest.Eventually(t, "the text is stored", func() bool { return strings.HasPrefix(reader.stored(), "slow|first ") })
+	wait.Until(t, "the text is stored", func() bool { return strings.HasPrefix(reader.stored(), "slow|first ") })
 }
 
 func TestACrashFailsTheRunAndKeepsTheQueue(t *testing.T) {
@@ -160,7 +161,7 @@ func TestShutdownLetsRunsFinish(t *testing.T) {
 	r := newRig(t)
 	run, stopped := r.start(chat("1:slow")), make(chan error)
 	go func() { stopped <- r.Shutdown(t.Context()) }()
-	codectest.Eventually(t, "it drains", func() bool { return r.Check(t.Context()) != nil })
+	wait.Until(t, "it drains", func() bool { return r.Check(t.Context()) != nil })
 	r.refused(chat("2:b"), model.Overloaded)
 	close(r.agent.proceed)
 	r.expect(r.follow(run), model.Finished, "first second")

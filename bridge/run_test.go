@@ -10,6 +10,7 @@ import (
 	"agentbridge/bridge"
 	"agentbridge/internal/codectest"
 	"agentbridge/internal/store"
+	"agentbridge/internal/wait"
 	"agentbridge/model"
 )
 
@@ -193,7 +194,7 @@ func TestAgentsThatMisbehave(t *testing.T) {
 func TestExpiredThreadsAreRemoved(t *testing.T) {
 	r := newRig(t, func(o *bridge.Options) { o.Retention = time.Millisecond })
 	r.send(chat("1:a"))
-	codectest.Eventually(t, "the thread is removed", func() bool {
+	wait.Until(t, "the thread is removed", func() bool {
 		threads, err := r.Threads(t.Context(), bridge.Query{})
 		return err == nil && len(threads) == 0
 	})

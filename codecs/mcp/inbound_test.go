@@ -22,6 +22,7 @@ import (
 	"agentbridge/internal/codectest"
 	"agentbridge/internal/config"
 	"agentbridge/internal/jsonx"
+	"agentbridge/internal/wait"
 	"agentbridge/model"
 )
 
@@ -263,7 +264,7 @@ func TestACallThatLagsBehindTheAnswerDoesNotAskAgain(t *testing.T) {
 		defer close(answered)
 		_, _ = session.CallTool(t.Context(), &sdk.CallToolParams{Name: toolName, Arguments: object{"task": "go", "thread": "t"}})
 	}()
-	codectest.Eventually(t, "the question is shown", func() bool { return shown.Load() > 0 })
+	wait.Until(t, "the question is shown", func() bool { return shown.Load() > 0 })
 	run, err := in.Bridge.Latest(t.Context(), bridge.ThreadKey{Agent: "a", ID: "t"})
 	if err != nil {
 		t.Fatal(err)

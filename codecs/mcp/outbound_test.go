@@ -20,6 +20,7 @@ import (
 	"agentbridge/internal/codec"
 	"agentbridge/internal/codectest"
 	"agentbridge/internal/config"
+	"agentbridge/internal/wait"
 	"agentbridge/model"
 )
 
@@ -233,7 +234,7 @@ func TestProcessesComeAndGo(t *testing.T) {
 
 	c = newCaller(t, command("2026-07-28")+"#ask", config.Agent{IdleTimeout: config.Duration(time.Millisecond)})
 	first, _, _ = c.say("", "pid")
-	codectest.Eventually(t, "the idle server is replaced", func() bool {
+	wait.Until(t, "the idle server is replaced", func() bool {
 		next, _, _ := c.say("", "pid")
 		return next != first
 	})

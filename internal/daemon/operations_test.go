@@ -14,8 +14,8 @@ import (
 	traces "go.opentelemetry.io/proto/otlp/trace/v1"
 	"google.golang.org/protobuf/proto"
 
-	"agentbridge/internal/codectest"
 	"agentbridge/internal/config"
+	"agentbridge/internal/wait"
 	"agentbridge/model"
 )
 
@@ -106,7 +106,7 @@ func TestMetrics(t *testing.T) {
 		`reports_total{agent="own",code="run_missing_terminal",kind="repair"} 1`, `first_event_seconds_count{agent="own"} 2`,
 		`open_asks{agent="own"} 2`, "open_streams 1", "open_runs 1",
 	} {
-		codectest.Eventually(t, want, func() bool {
+		wait.Until(t, want, func() bool {
 			_, metrics := s.expect(200, "", "GET", "/metrics", "")
 			return strings.Contains(metrics, "\nagentbridge_"+want+"\n")
 		})

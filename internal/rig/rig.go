@@ -21,6 +21,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"agentbridge/internal/wait"
 )
 
 var binary string
@@ -100,7 +102,7 @@ func (d *Daemon) Restart() {
 		_ = cmd.Wait() // ExitCode has it
 		close(exited)
 	}()
-	Eventually(d.t, "the daemon is ready", func() bool {
+	wait.Until(d.t, "the daemon is ready", func() bool {
 		select {
 		case <-exited:
 			d.t.Fatalf("the daemon exited:\n%s", d.Log())
@@ -182,14 +184,4 @@ func Do(ctx context.Context, method, url, body string) (status int, reply string
 	defer func() { _ = resp.Body.Close() }()
 	data, err := io.ReadAll(resp.Body)
 	return resp.StatusCode, string(data), err
-}
-
-// Eventually waits for something that must happen, so that a fault fails a test and does not hang it.
-func Eventually(t testing.TB, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(2 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting until %s", what)
-		}
-	}
 }

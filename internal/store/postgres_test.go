@@ -11,6 +11,7 @@ import (
 
 	"agentbridge/internal/rig"
 	"agentbridge/internal/store"
+	"agentbridge/internal/wait"
 )
 
 func init() {
@@ -50,7 +51,7 @@ func TestALostLeaseWritesNothing(t *testing.T) {
 	if err := write(s, thread(1, "p", "t")); !errors.Is(err, store.ErrConflict) && s.Self() == lost {
 		t.Errorf("got %v", err)
 	}
-	rig.Eventually(t, "it has a new lease", func() bool { return s.Self() != lost })
+	wait.Until(t, "it has a new lease", func() bool { return s.Self() != lost })
 	same(t, must(s.Alive(t.Context(), lost)), false)
 	check(t, write(s, thread(2, "p", "u")))
 }

@@ -21,6 +21,7 @@ import (
 	"github.com/sourcegraph/jsonrpc2"
 
 	"agentbridge/internal/rig"
+	"agentbridge/internal/wait"
 )
 
 // A relay is the baseline for a codec that rests on an SDK: a process in which that
@@ -35,7 +36,7 @@ func startRelay(b *testing.B, kind, agent string) (url string, process *os.Proce
 		b.Fatal(err)
 	}
 	b.Cleanup(func() { _ = cmd.Wait() })
-	rig.Eventually(b, "the relay is ready", func() bool {
+	wait.Until(b, "the relay is ready", func() bool {
 		_, _, err := rig.Do(b.Context(), http.MethodOptions, "http://"+address+"/ready", "")
 		return err == nil
 	})

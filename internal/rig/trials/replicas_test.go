@@ -21,6 +21,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"agentbridge/internal/rig"
+	"agentbridge/internal/wait"
 )
 
 // A cluster is two replicas behind plain round robin.
@@ -50,7 +51,7 @@ func startCluster(t *testing.T) cluster {
 }
 
 func awaitHealth(t *testing.T, d *rig.Daemon, want int) {
-	rig.Eventually(t, "its health is "+http.StatusText(want), func() bool {
+	wait.Until(t, "its health is "+http.StatusText(want), func() bool {
 		status, _, _ := rig.Do(t.Context(), http.MethodGet, d.URL+"/healthz", "")
 		return status == want
 	})
@@ -134,7 +135,7 @@ func TestAPausedReplicaLosesItsRuns(t *testing.T) {
 			t.Errorf("stored: %s", stored)
 		}
 	}
-	rig.Eventually(t, "it takes runs again", func() bool {
+	wait.Until(t, "it takes runs again", func() bool {
 		_, reply, _ := rig.Do(t.Context(), http.MethodPost, c.a.URL+agui.route, agui.message("t", "hi"))
 		return strings.Contains(reply, "Heard.")
 	})

@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"agentbridge/internal/rig"
+	"agentbridge/internal/wait"
 )
 
 // With "continue", a client that loses its connection does not cancel its own run.
@@ -47,7 +48,7 @@ func TestSIGTERMDrains(t *testing.T) {
 			running := hold(t, d.URL+agui.route, agui.message("t", "wait")) //nolint:bodyclose // hold does
 			d.Signal(syscall.SIGTERM)
 			if finishes {
-				rig.Eventually(t, "it is unhealthy", func() bool {
+				wait.Until(t, "it is unhealthy", func() bool {
 					status, _, _ := rig.Do(t.Context(), http.MethodGet, d.URL+"/healthz", "")
 					return status == http.StatusServiceUnavailable
 				})
@@ -101,7 +102,7 @@ func TestSIGHUPReloads(t *testing.T) {
 			t.Fatal(err)
 		}
 		d.Signal(syscall.SIGHUP)
-		rig.Eventually(t, "the log has "+step[1], func() bool { return strings.Contains(d.Log(), step[1]) })
+		wait.Until(t, "the log has "+step[1], func() bool { return strings.Contains(d.Log(), step[1]) })
 	}
 	expect(t, d.URL+"/agents/b/agui", agui.message("t", "hi"), http.StatusOK, "demo")
 	close(a.release)

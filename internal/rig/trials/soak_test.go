@@ -15,6 +15,7 @@ import (
 
 	"agentbridge"
 	"agentbridge/internal/rig"
+	"agentbridge/internal/wait"
 )
 
 // The bridge runs in this process here, where its goroutines and heap can be counted.
@@ -69,7 +70,7 @@ func TestSoak(t *testing.T) {
 	}
 	atRest := measure()
 	settled := func() (now holdings) {
-		rig.Eventually(t, "all that the load began has ended", func() bool {
+		wait.Until(t, "all that the load began has ended", func() bool {
 			now = measure()
 			return now.goroutines <= atRest.goroutines && now.files <= atRest.files
 		})
