@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [postgres]
+  build-tags: [postgres, packages]
 
 linters:
   enable:

@@ -1,4 +1,4 @@
-.PHONY: build console test race lint interop conformance live live-ci fixtures goldens replicas trials bench fuzz dist
+.PHONY: build console test race lint interop conformance live live-ci fixtures goldens replicas trials bench fuzz dist packages
 
 build:
 	CGO_ENABLED=0 go build -o bin/agentbridge ./cmd/agentbridge
@@ -12,7 +12,7 @@ race:
 
 # The targets below need Node 22 or later, and lint needs golangci-lint too.
 lint: interop/node_modules
-	go vet -tags postgres ./...
+	go vet -tags postgres,packages ./...
 	golangci-lint run
 	cd interop && npm run lint
 
@@ -72,6 +72,10 @@ dist:
 		tar -C dist -czf dist/$$name.tar.gz $$name; rm -r dist/$$name; \
 	done
 	cd dist && shasum -a 256 *.tar.gz >SHA256SUMS
+
+# Linux only. It tests what is committed.
+packages:
+	go test -tags packages -count=1 -timeout 30m -run TestPackages ./internal/rig/trials
 
 interop/node_modules: interop/package-lock.json
 	cd interop && npm ci

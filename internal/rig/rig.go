@@ -64,6 +64,7 @@ type Daemon struct {
 	Dir string
 
 	t      testing.TB
+	binary string
 	cmd    *exec.Cmd
 	exited chan struct{}
 }
@@ -74,7 +75,13 @@ var Client = &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 256}}
 // Start runs a daemon with this YAML config until the test ends.
 func Start(t testing.TB, config string) *Daemon {
 	t.Helper()
-	d := &Daemon{URL: "http://" + Reserve(t), Dir: t.TempDir(), t: t}
+	return StartOther(t, binary, config)
+}
+
+// StartOther is [Start] for a binary that was built in some other way.
+func StartOther(t testing.TB, binary, config string) *Daemon {
+	t.Helper()
+	d := &Daemon{URL: "http://" + Reserve(t), Dir: t.TempDir(), t: t, binary: binary}
 	if err := os.WriteFile(filepath.Join(d.Dir, "config.yaml"), []byte(config), 0o600); err != nil {
 		t.Fatal(err)
 	}
@@ -91,7 +98,7 @@ func (d *Daemon) Restart() {
 		d.t.Fatal(err)
 	}
 	defer func() { _ = log.Close() }()
-	cmd := exec.Command(binary, "serve", "--listen", strings.TrimPrefix(d.URL, "http://"), "--config", filepath.Join(d.Dir, "config.yaml"))
+	cmd := exec.Command(d.binary, "serve", "--listen", strings.TrimPrefix(d.URL, "http://"), "--config", filepath.Join(d.Dir, "config.yaml"))
 	cmd.Env, cmd.Stdout, cmd.Stderr = append(os.Environ(), "XDG_STATE_HOME="+d.Dir), log, log
 	if err := cmd.Start(); err != nil {
 		d.t.Fatal(err)
