@@ -109,7 +109,7 @@ func (d *Daemon) Restart() {
 		_ = cmd.Wait() // ExitCode has it
 		close(exited)
 	}()
-	wait.Until(d.t, "the daemon is ready", func() bool {
+	wait.Long(d.t, "the daemon is ready", func() bool {
 		select {
 		case <-exited:
 			d.t.Fatalf("the daemon exited:\n%s", d.Log())

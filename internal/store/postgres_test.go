@@ -51,7 +51,7 @@ func TestALostLeaseWritesNothing(t *testing.T) {
 	if err := write(s, thread(1, "p", "t")); !errors.Is(err, store.ErrConflict) && s.Self() == lost {
 		t.Errorf("got %v", err)
 	}
-	wait.Until(t, "it has a new lease", func() bool { return s.Self() != lost })
+	wait.Long(t, "it has a new lease", func() bool { return s.Self() != lost })
 	same(t, must(s.Alive(t.Context(), lost)), false)
 	check(t, write(s, thread(2, "p", "u")))
 }

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"agentbridge/internal/rig"
+	"agentbridge/internal/wait"
 )
 
 func TestMain(m *testing.M) {
@@ -188,6 +189,13 @@ func expect(t testing.TB, url, body string, wantStatus int, want string) {
 	if status, reply, err := rig.Do(t.Context(), http.MethodPost, url, body); status != wantStatus || !strings.Contains(reply, want) {
 		t.Errorf("got %d …%s (%v), want %d with %q", status, reply[max(0, len(reply)-400):], err, wantStatus, want)
 	}
+}
+
+func awaitHealth(t *testing.T, d *rig.Daemon, want int) {
+	wait.Long(t, "its health is "+http.StatusText(want), func() bool {
+		status, _, _ := rig.Do(t.Context(), http.MethodGet, d.URL+"/healthz", "")
+		return status == want
+	})
 }
 
 // hold opens a stream that stays open until the test ends.

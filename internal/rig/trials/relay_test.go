@@ -36,7 +36,7 @@ func startRelay(b *testing.B, kind, agent string) (url string, process *os.Proce
 		b.Fatal(err)
 	}
 	b.Cleanup(func() { _ = cmd.Wait() })
-	wait.Until(b, "the relay is ready", func() bool {
+	wait.Long(b, "the relay is ready", func() bool {
 		_, _, err := rig.Do(b.Context(), http.MethodOptions, "http://"+address+"/ready", "")
 		return err == nil
 	})

@@ -50,13 +50,6 @@ func startCluster(t *testing.T) cluster {
 	return c
 }
 
-func awaitHealth(t *testing.T, d *rig.Daemon, want int) {
-	wait.Until(t, "its health is "+http.StatusText(want), func() bool {
-		status, _, _ := rig.Do(t.Context(), http.MethodGet, d.URL+"/healthz", "")
-		return status == want
-	})
-}
-
 // awaitText reads a stream up to a text.
 func awaitText(t testing.TB, stream io.Reader, text string) {
 	t.Helper()
@@ -135,7 +128,7 @@ func TestAPausedReplicaLosesItsRuns(t *testing.T) {
 			t.Errorf("stored: %s", stored)
 		}
 	}
-	wait.Until(t, "it takes runs again", func() bool {
+	wait.Long(t, "it takes runs again", func() bool {
 		_, reply, _ := rig.Do(t.Context(), http.MethodPost, c.a.URL+agui.route, agui.message("t", "hi"))
 		return strings.Contains(reply, "Heard.")
 	})

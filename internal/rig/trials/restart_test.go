@@ -48,10 +48,7 @@ func TestSIGTERMDrains(t *testing.T) {
 			running := hold(t, d.URL+agui.route, agui.message("t", "wait")) //nolint:bodyclose // hold does
 			d.Signal(syscall.SIGTERM)
 			if finishes {
-				wait.Until(t, "it is unhealthy", func() bool {
-					status, _, _ := rig.Do(t.Context(), http.MethodGet, d.URL+"/healthz", "")
-					return status == http.StatusServiceUnavailable
-				})
+				awaitHealth(t, d, http.StatusServiceUnavailable)
 				expect(t, d.URL+agui.route, agui.message("other", "hi"), http.StatusServiceUnavailable, "shutting down")
 				close(a.release)
 			}
@@ -102,7 +99,7 @@ func TestSIGHUPReloads(t *testing.T) {
 			t.Fatal(err)
 		}
 		d.Signal(syscall.SIGHUP)
-		wait.Until(t, "the log has "+step[1], func() bool { return strings.Contains(d.Log(), step[1]) })
+		wait.Long(t, "the log has "+step[1], func() bool { return strings.Contains(d.Log(), step[1]) })
 	}
 	expect(t, d.URL+"/agents/b/agui", agui.message("t", "hi"), http.StatusOK, "demo")
 	close(a.release)

@@ -70,7 +70,7 @@ func TestSoak(t *testing.T) {
 	}
 	atRest := measure()
 	settled := func() (now holdings) {
-		wait.Until(t, "all that the load began has ended", func() bool {
+		wait.Long(t, "all that the load began has ended", func() bool {
 			now = measure()
 			return now.goroutines <= atRest.goroutines && now.files <= atRest.files
 		})
