@@ -46,11 +46,11 @@ goldens:
 NEWEST ?= 1
 replicas: interop/node_modules
 	go test -tags postgres -parallel 4 ./internal/store
-	NEWEST=$(NEWEST) go test -tags postgres -parallel 4 -timeout 30m -run 'Replica|Rolling|Nginx' ./internal/rig/trials
+	NEWEST=$(NEWEST) go test -tags postgres -parallel 4 -timeout 30m -run 'Replica|Rolling|Nginx' ./internal/testkit/rig/trials
 
 # The long forms of what `make test` runs briefly.
 trials:
-	KILLS=200 SOAK_ROUNDS=1000 go test -v -count=1 -timeout 1h ./internal/rig/trials
+	KILLS=200 SOAK_ROUNDS=1000 go test -v -count=1 -timeout 1h ./internal/testkit/rig/trials
 
 # Linux only. With TAGS=postgres it also measures that store.
 bench:
@@ -75,7 +75,7 @@ dist:
 
 # Linux only. It tests what is committed.
 packages:
-	go test -tags packages -count=1 -timeout 30m -run TestPackages ./internal/rig/trials
+	go test -tags packages -count=1 -timeout 30m -run TestPackages ./internal/testkit/rig/trials
 
 interop/node_modules: interop/package-lock.json
 	cd interop && npm ci

@@ -16,7 +16,7 @@ import (
 	"agentbridge/codecs/aisdk"
 	"agentbridge/codecs/mcp"
 	"agentbridge/internal/codec"
-	"agentbridge/internal/codectest"
+	"agentbridge/internal/testkit/codectest"
 	"agentbridge/model"
 )
 

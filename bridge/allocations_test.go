@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"agentbridge/bridge"
-	"agentbridge/internal/codectest"
+	"agentbridge/internal/testkit/codectest"
 	"agentbridge/model"
 )
 

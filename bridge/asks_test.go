@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"agentbridge/bridge"
-	"agentbridge/internal/codectest"
-	"agentbridge/internal/wait"
+	"agentbridge/internal/testkit/codectest"
+	"agentbridge/internal/testkit/wait"
 	"agentbridge/model"
 )
 

@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"agentbridge/bridge"
-	"agentbridge/internal/wait"
+	"agentbridge/internal/testkit/wait"
 	"agentbridge/model"
 )
 

@@ -13,7 +13,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
-	"agentbridge/internal/aside"
+	"agentbridge/internal/wire/standin"
 	"agentbridge/model"
 )
 
@@ -113,7 +113,7 @@ func decode(data []byte, into any) error {
 // eventList is a stretch of a log in its stored form.
 type eventList struct {
 	events []model.ChatEvent
-	files  aside.Files
+	files  standin.Files
 }
 
 // MarshalJSONTo merges deltas that follow each other.

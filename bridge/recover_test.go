@@ -9,9 +9,9 @@ import (
 	"testing"
 
 	"agentbridge/bridge"
-	"agentbridge/internal/codectest"
 	"agentbridge/internal/store"
-	"agentbridge/internal/wait"
+	"agentbridge/internal/testkit/codectest"
+	"agentbridge/internal/testkit/wait"
 	"agentbridge/model"
 )
 

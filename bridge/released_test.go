@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"agentbridge/bridge"
-	"agentbridge/internal/codectest"
 	"agentbridge/internal/store"
+	"agentbridge/internal/testkit/codectest"
 	"agentbridge/model"
 )
 

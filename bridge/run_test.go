@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"agentbridge/bridge"
-	"agentbridge/internal/codectest"
 	"agentbridge/internal/store"
-	"agentbridge/internal/wait"
+	"agentbridge/internal/testkit/codectest"
+	"agentbridge/internal/testkit/wait"
 	"agentbridge/model"
 )
 

@@ -11,9 +11,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"agentbridge"
+	"agentbridge/internal/cli/terminal"
 	"agentbridge/internal/config"
 	"agentbridge/internal/daemon"
-	"agentbridge/internal/terminal"
 )
 
 func newChat() *cobra.Command {

@@ -17,11 +17,11 @@ import (
 
 	"agentbridge"
 	"agentbridge/bridge"
-	"agentbridge/internal/capture"
-	"agentbridge/internal/check"
+	"agentbridge/internal/cli/check"
 	"agentbridge/internal/codec"
 	"agentbridge/internal/config"
 	"agentbridge/internal/daemon"
+	"agentbridge/internal/wire/capture"
 )
 
 func newCheck() *cobra.Command {

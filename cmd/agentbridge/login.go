@@ -13,10 +13,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"agentbridge"
+	"agentbridge/internal/cli/terminal"
 	"agentbridge/internal/config"
 	"agentbridge/internal/daemon"
-	"agentbridge/internal/login"
-	"agentbridge/internal/terminal"
+	"agentbridge/internal/signin/login"
 )
 
 func newLogin() *cobra.Command {

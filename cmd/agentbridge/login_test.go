@@ -15,9 +15,9 @@ import (
 	"github.com/rs/zerolog"
 
 	"agentbridge"
-	"agentbridge/internal/authtest"
 	"agentbridge/internal/config"
 	"agentbridge/internal/daemon"
+	"agentbridge/internal/testkit/authtest"
 	"agentbridge/model"
 )
 

@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"agentbridge/internal/terminal"
+	"agentbridge/internal/cli/terminal"
 )
 
 // version is set by the linker for a release.

@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"agentbridge/internal/check"
-	"agentbridge/internal/terminal"
+	"agentbridge/internal/cli/check"
+	"agentbridge/internal/cli/terminal"
 )
 
 func newRecord() *cobra.Command {

@@ -20,10 +20,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"agentbridge"
-	"agentbridge/internal/auth"
 	"agentbridge/internal/config"
 	"agentbridge/internal/daemon"
-	"agentbridge/internal/nowait"
+	"agentbridge/internal/signin/auth"
+	"agentbridge/internal/wire/nonblock"
 )
 
 func newServe() *cobra.Command {
@@ -99,16 +99,16 @@ func serve(ctx context.Context, load func() (config.Config, error), stdout, stde
 		return err
 	}
 	server := &http.Server{
-		Handler: d, ConnContext: nowait.ConnContext, ErrorLog: stdlog.New(log, "", 0),
+		Handler: d, ConnContext: nonblock.ConnContext, ErrorLog: stdlog.New(log, "", 0),
 		ReadHeaderTimeout: cfg.Limits.HeaderTime.Std(), IdleTimeout: idleTime, TLSConfig: secure,
 	}
 	releaseStartupPages()
 	failed := make(chan error, 1)
 	go func() {
 		if secure != nil {
-			failed <- server.ServeTLS(nowait.Listen(listener), "", "")
+			failed <- server.ServeTLS(nonblock.Listen(listener), "", "")
 		} else {
-			failed <- server.Serve(nowait.Listen(listener))
+			failed <- server.Serve(nonblock.Listen(listener))
 		}
 	}()
 	_, _ = io.WriteString(stdout, banner(d, cfg.Scheme()+"://"+listener.Addr().String()))

@@ -14,10 +14,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"agentbridge/bridge"
+	"agentbridge/internal/cli/terminal"
 	"agentbridge/internal/config"
 	"agentbridge/internal/daemon"
 	"agentbridge/internal/store"
-	"agentbridge/internal/terminal"
 	"agentbridge/model"
 )
 

@@ -14,9 +14,9 @@ import (
 	"golang.org/x/text/transform"
 
 	"agentbridge"
+	"agentbridge/internal/cli/terminal"
 	"agentbridge/internal/codec"
 	"agentbridge/internal/config"
-	"agentbridge/internal/terminal"
 	"agentbridge/model"
 )
 

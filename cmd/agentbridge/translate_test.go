@@ -9,7 +9,7 @@ import (
 	"agentbridge/codecs/agui"
 	"agentbridge/codecs/aisdk"
 	"agentbridge/internal/codec"
-	"agentbridge/internal/codectest"
+	"agentbridge/internal/testkit/codectest"
 	"agentbridge/model"
 )
 

@@ -14,7 +14,7 @@ import (
 
 	"agentbridge/bridge"
 	"agentbridge/internal/codec"
-	"agentbridge/internal/jsonx"
+	"agentbridge/internal/wire/jsonx"
 	"agentbridge/model"
 )
 

@@ -16,10 +16,10 @@ import (
 	"github.com/a2aproject/a2a-go/v2/a2a"
 	"github.com/a2aproject/a2a-go/v2/a2acompat/a2av0"
 
-	"agentbridge/internal/aside"
-	"agentbridge/internal/capture"
 	"agentbridge/internal/codec"
-	"agentbridge/internal/jsonx"
+	"agentbridge/internal/wire/capture"
+	"agentbridge/internal/wire/jsonx"
+	"agentbridge/internal/wire/standin"
 	"agentbridge/model"
 )
 
@@ -153,7 +153,7 @@ func (c *client) bridged() bool {
 }
 
 // post calls a method, and returns the body of a reply that is a success in HTTP's terms.
-func (c *client) post(ctx context.Context, m method, params any, files *aside.Files, extensions ...string) (io.ReadCloser, error) {
+func (c *client) post(ctx context.Context, m method, params any, files *standin.Files, extensions ...string) (io.ReadCloser, error) {
 	name, version, extensionsHeader := m.current, a2a.Version, a2a.SvcParamExtensions
 	if c.legacy {
 		name, version, extensionsHeader = m.legacy, a2av0.Version, legacyExtensionsHeader

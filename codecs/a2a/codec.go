@@ -17,7 +17,7 @@ import (
 	"iter"
 
 	"agentbridge/internal/codec"
-	"agentbridge/internal/frame"
+	"agentbridge/internal/wire/frame"
 	"agentbridge/model"
 )
 

@@ -7,7 +7,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"agentbridge/internal/codectest"
+	"agentbridge/internal/testkit/codectest"
 	"agentbridge/model"
 )
 

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"agentbridge/internal/codectest"
+	"agentbridge/internal/testkit/codectest"
 	"agentbridge/model"
 )
 

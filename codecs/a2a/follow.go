@@ -7,7 +7,7 @@ import (
 
 	"github.com/a2aproject/a2a-go/v2/a2a"
 
-	"agentbridge/internal/frame"
+	"agentbridge/internal/wire/frame"
 	"agentbridge/model"
 )
 

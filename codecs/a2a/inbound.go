@@ -20,10 +20,10 @@ import (
 	"github.com/google/uuid"
 
 	"agentbridge/bridge"
-	"agentbridge/internal/aside"
 	"agentbridge/internal/codec"
 	"agentbridge/internal/config"
-	"agentbridge/internal/jsonx"
+	"agentbridge/internal/wire/jsonx"
+	"agentbridge/internal/wire/standin"
 	"agentbridge/model"
 )
 
@@ -161,7 +161,7 @@ func writeJSON(w http.ResponseWriter, status int, body []byte) {
 func (x *exchange) send(params []byte, streams bool) error {
 	var send *a2a.SendMessageRequest
 	req := codec.NewRequest(x.r, kind)
-	_, err := aside.Read(params, func(params []byte) (_ []model.Message, err error) {
+	_, err := standin.Read(params, func(params []byte) (_ []model.Message, err error) {
 		if send, err = readSend(params); err == nil {
 			req.Request, req.Messages, req.Answers, err = received(send)
 		}

@@ -17,8 +17,8 @@ import (
 	"github.com/a2aproject/a2a-go/v2/a2acompat/a2av0"
 
 	"agentbridge/bridge"
-	"agentbridge/internal/codectest"
 	"agentbridge/internal/config"
+	"agentbridge/internal/testkit/codectest"
 	"agentbridge/model"
 )
 

@@ -13,8 +13,8 @@ import (
 
 	"github.com/a2aproject/a2a-go/v2/a2a"
 
-	"agentbridge/internal/aside"
 	"agentbridge/internal/codec"
+	"agentbridge/internal/wire/standin"
 	"agentbridge/model"
 )
 
@@ -88,7 +88,7 @@ type run struct {
 	agent   *agent
 	client  *client
 	call    model.Call
-	files   *aside.Files // call has their stand-ins
+	files   *standin.Files // call has their stand-ins
 	decoder *decoder
 	yield   func(model.ChatEvent, error) bool
 	// named says that the task's id is known, and stopped that nobody wants more events.

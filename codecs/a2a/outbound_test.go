@@ -19,8 +19,8 @@ import (
 
 	"agentbridge/bridge"
 	"agentbridge/internal/codec"
-	"agentbridge/internal/codectest"
-	"agentbridge/internal/jsonx"
+	"agentbridge/internal/testkit/codectest"
+	"agentbridge/internal/wire/jsonx"
 	"agentbridge/model"
 )
 

@@ -8,7 +8,7 @@ import (
 	"github.com/a2aproject/a2a-go/v2/a2a"
 
 	"agentbridge/codecs/a2ui"
-	"agentbridge/internal/jsonx"
+	"agentbridge/internal/wire/jsonx"
 	"agentbridge/model"
 )
 

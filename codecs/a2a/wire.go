@@ -13,7 +13,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
-	"agentbridge/internal/jsonx"
+	"agentbridge/internal/wire/jsonx"
 	"agentbridge/model"
 )
 

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"agentbridge/codecs/a2ui"
-	"agentbridge/internal/codectest"
+	"agentbridge/internal/testkit/codectest"
 	"agentbridge/model"
 )
 

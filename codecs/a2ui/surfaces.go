@@ -6,7 +6,7 @@ import (
 	"maps"
 	"slices"
 
-	"agentbridge/internal/jsonx"
+	"agentbridge/internal/wire/jsonx"
 	"agentbridge/model"
 )
 

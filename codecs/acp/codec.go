@@ -14,8 +14,8 @@ import (
 	"runtime/debug"
 
 	"agentbridge/internal/codec"
-	"agentbridge/internal/frame"
-	"agentbridge/internal/jsonx"
+	"agentbridge/internal/wire/frame"
+	"agentbridge/internal/wire/jsonx"
 	"agentbridge/model"
 )
 

@@ -9,9 +9,9 @@ import (
 	"unicode/utf8"
 
 	"agentbridge/codecs/a2ui"
-	"agentbridge/internal/aside"
 	"agentbridge/internal/codec"
-	"agentbridge/internal/jsonx"
+	"agentbridge/internal/wire/jsonx"
+	"agentbridge/internal/wire/standin"
 	"agentbridge/model"
 )
 
@@ -159,7 +159,7 @@ func readPrompt(prompt []byte) ([]model.Message, error) {
 }
 
 // writePrompt returns the blocks of a call's new messages, and what the agent cannot take.
-func writePrompt(call model.Call, takes media, files *aside.Files) (blocks [][]byte, losses []model.Report) {
+func writePrompt(call model.Call, takes media, files *standin.Files) (blocks [][]byte, losses []model.Report) {
 	if sent := asSent(call, takes, files); sent != nil {
 		return sent, nil
 	}
@@ -196,7 +196,7 @@ func writePrompt(call model.Call, takes media, files *aside.Files) (blocks [][]b
 }
 
 // asSent returns an ACP client's own blocks, if the agent takes them all.
-func asSent(call model.Call, takes media, files *aside.Files) (blocks [][]byte) {
+func asSent(call model.Call, takes media, files *standin.Files) (blocks [][]byte) {
 	var sent []model.JSON
 	if native := call.Native.For(protocol); native == nil || jsonx.Unmarshal(files.Request(native, call.New), &sent) != nil {
 		return nil

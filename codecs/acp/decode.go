@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"agentbridge/internal/codec"
-	"agentbridge/internal/jsonx"
-	"agentbridge/internal/rpc"
+	"agentbridge/internal/wire/jsonx"
+	"agentbridge/internal/wire/rpc"
 	"agentbridge/model"
 )
 

@@ -6,9 +6,9 @@ import (
 	"testing"
 
 	"agentbridge/internal/codec"
-	"agentbridge/internal/codectest"
 	"agentbridge/internal/config"
-	"agentbridge/internal/jsonx"
+	"agentbridge/internal/testkit/codectest"
+	"agentbridge/internal/wire/jsonx"
 	"agentbridge/model"
 )
 

@@ -8,8 +8,8 @@ import (
 	"agentbridge/codecs/a2ui"
 	"agentbridge/internal/codec"
 	"agentbridge/internal/config"
-	"agentbridge/internal/jsonx"
-	"agentbridge/internal/rpc"
+	"agentbridge/internal/wire/jsonx"
+	"agentbridge/internal/wire/rpc"
 	"agentbridge/model"
 )
 

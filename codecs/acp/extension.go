@@ -1,7 +1,7 @@
 package acp
 
 import (
-	"agentbridge/internal/jsonx"
+	"agentbridge/internal/wire/jsonx"
 	"agentbridge/model"
 )
 

@@ -9,8 +9,8 @@ import (
 	"sync"
 	"testing"
 
-	"agentbridge/internal/jsonx"
-	"agentbridge/internal/rpc"
+	"agentbridge/internal/wire/jsonx"
+	"agentbridge/internal/wire/rpc"
 )
 
 // With FAKE_AGENT set to its capabilities, the test binary is an agent on stdio.

@@ -10,8 +10,8 @@ import (
 
 	"agentbridge/bridge"
 	"agentbridge/internal/config"
-	"agentbridge/internal/jsonx"
-	"agentbridge/internal/rpc"
+	"agentbridge/internal/wire/jsonx"
+	"agentbridge/internal/wire/rpc"
 	"agentbridge/model"
 )
 

@@ -13,10 +13,10 @@ import (
 	"github.com/coder/websocket"
 
 	"agentbridge/bridge"
-	"agentbridge/internal/aside"
 	"agentbridge/internal/codec"
-	"agentbridge/internal/jsonx"
-	"agentbridge/internal/rpc"
+	"agentbridge/internal/wire/jsonx"
+	"agentbridge/internal/wire/rpc"
+	"agentbridge/internal/wire/standin"
 	"agentbridge/model"
 )
 
@@ -199,7 +199,7 @@ func (c *client) prompt(id []byte, params *jsonx.Object) ([]byte, error) {
 		return nil, err
 	}
 	prompt := rpc.Keep(params.Peek("prompt"))
-	messages, err := aside.Read(prompt, readPrompt)
+	messages, err := standin.Read(prompt, readPrompt)
 	if err != nil {
 		return nil, err
 	}

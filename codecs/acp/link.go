@@ -11,9 +11,9 @@ import (
 	"sync"
 	"time"
 
-	"agentbridge/internal/jsonx"
-	"agentbridge/internal/rpc"
-	"agentbridge/internal/uplink"
+	"agentbridge/internal/connect/uplink"
+	"agentbridge/internal/wire/jsonx"
+	"agentbridge/internal/wire/rpc"
 	"agentbridge/model"
 )
 

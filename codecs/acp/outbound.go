@@ -9,11 +9,11 @@ import (
 	"slices"
 	"sync"
 
-	"agentbridge/internal/capture"
-	"agentbridge/internal/child"
 	"agentbridge/internal/codec"
 	"agentbridge/internal/config"
-	"agentbridge/internal/uplink"
+	"agentbridge/internal/connect/child"
+	"agentbridge/internal/connect/uplink"
+	"agentbridge/internal/wire/capture"
 	"agentbridge/model"
 )
 

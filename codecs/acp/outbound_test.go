@@ -13,9 +13,9 @@ import (
 	"agentbridge/bridge"
 	"agentbridge/internal/codec"
 	"agentbridge/internal/config"
-	"agentbridge/internal/jsonx"
-	"agentbridge/internal/rpc"
-	"agentbridge/internal/uplink"
+	"agentbridge/internal/connect/uplink"
+	"agentbridge/internal/wire/jsonx"
+	"agentbridge/internal/wire/rpc"
 	"agentbridge/model"
 )
 

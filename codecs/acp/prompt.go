@@ -9,11 +9,11 @@ import (
 	"strings"
 	"time"
 
-	"agentbridge/internal/aside"
-	"agentbridge/internal/capture"
 	"agentbridge/internal/codec"
-	"agentbridge/internal/jsonx"
-	"agentbridge/internal/rpc"
+	"agentbridge/internal/wire/capture"
+	"agentbridge/internal/wire/jsonx"
+	"agentbridge/internal/wire/rpc"
+	"agentbridge/internal/wire/standin"
 	"agentbridge/model"
 )
 
@@ -100,7 +100,7 @@ func (r *run) start(ctx context.Context) error {
 	for _, text := range preface.Texts {
 		blocks = append(blocks, textBlock(text))
 	}
-	files := new(aside.Files)
+	files := new(standin.Files)
 	own, losses := writePrompt(r.call, r.link.greeting.Can.Prompt, files)
 	s.mark = rand.Text()
 	if r.decoder.emit(model.Checkpoint{Value: jsonx.Marshal(checkpoint{s.id, cwd, s.mark, preface.Told})}); ctx.Err() != nil {

@@ -9,7 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"agentbridge/internal/jsonx"
+	"agentbridge/internal/wire/jsonx"
 	"agentbridge/model"
 )
 

@@ -4,7 +4,7 @@ import (
 	"cmp"
 
 	"agentbridge/codecs/a2ui"
-	"agentbridge/internal/jsonx"
+	"agentbridge/internal/wire/jsonx"
 	"agentbridge/model"
 )
 

@@ -7,8 +7,8 @@ import (
 	"testing"
 
 	"agentbridge/bridge"
-	"agentbridge/internal/codectest"
-	"agentbridge/internal/jsonx"
+	"agentbridge/internal/testkit/codectest"
+	"agentbridge/internal/wire/jsonx"
 	"agentbridge/model"
 )
 

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"agentbridge/internal/jsonx"
+	"agentbridge/internal/wire/jsonx"
 	"agentbridge/model"
 )
 

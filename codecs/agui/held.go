@@ -3,7 +3,7 @@ package agui
 import (
 	"strings"
 
-	"agentbridge/internal/jsonx"
+	"agentbridge/internal/wire/jsonx"
 	"agentbridge/model"
 )
 

@@ -15,8 +15,8 @@ import (
 	"agentbridge/bridge"
 	"agentbridge/codecs/a2ui"
 	"agentbridge/internal/codec"
-	"agentbridge/internal/frame"
-	"agentbridge/internal/jsonx"
+	"agentbridge/internal/wire/frame"
+	"agentbridge/internal/wire/jsonx"
 	"agentbridge/model"
 )
 

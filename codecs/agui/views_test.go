@@ -9,8 +9,8 @@ import (
 	"strings"
 	"testing"
 
-	"agentbridge/internal/codectest"
-	"agentbridge/internal/jsonx"
+	"agentbridge/internal/testkit/codectest"
+	"agentbridge/internal/wire/jsonx"
 	"agentbridge/model"
 )
 

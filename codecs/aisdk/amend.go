@@ -3,7 +3,7 @@ package aisdk
 import (
 	"slices"
 
-	"agentbridge/internal/jsonx"
+	"agentbridge/internal/wire/jsonx"
 	"agentbridge/model"
 )
 

@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"agentbridge/internal/codec"
-	"agentbridge/internal/frame"
-	"agentbridge/internal/jsonx"
+	"agentbridge/internal/wire/frame"
+	"agentbridge/internal/wire/jsonx"
 	"agentbridge/model"
 )
 

@@ -7,8 +7,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"agentbridge/internal/codectest"
-	"agentbridge/internal/jsonx"
+	"agentbridge/internal/testkit/codectest"
+	"agentbridge/internal/wire/jsonx"
 	"agentbridge/model"
 )
 

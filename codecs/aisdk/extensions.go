@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	"agentbridge/internal/jsonx"
+	"agentbridge/internal/wire/jsonx"
 	"agentbridge/model"
 )
 

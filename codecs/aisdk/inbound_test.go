@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"agentbridge/bridge"
-	"agentbridge/internal/codectest"
+	"agentbridge/internal/testkit/codectest"
 	"agentbridge/model"
 )
 

@@ -9,7 +9,7 @@ import (
 	"sync/atomic"
 
 	"agentbridge/internal/codec"
-	"agentbridge/internal/jsonx"
+	"agentbridge/internal/wire/jsonx"
 	"agentbridge/model"
 )
 

@@ -2,7 +2,7 @@ package aisdk
 
 import (
 	"agentbridge/codecs/a2ui"
-	"agentbridge/internal/jsonx"
+	"agentbridge/internal/wire/jsonx"
 	"agentbridge/model"
 )
 

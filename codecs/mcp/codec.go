@@ -13,8 +13,8 @@ import (
 	"iter"
 
 	"agentbridge/internal/codec"
-	"agentbridge/internal/frame"
-	"agentbridge/internal/jsonx"
+	"agentbridge/internal/wire/frame"
+	"agentbridge/internal/wire/jsonx"
 	"agentbridge/model"
 )
 

@@ -11,7 +11,7 @@ import (
 
 	"agentbridge/codecs/a2ui"
 	"agentbridge/internal/codec"
-	"agentbridge/internal/jsonx"
+	"agentbridge/internal/wire/jsonx"
 	"agentbridge/model"
 )
 

@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"agentbridge/internal/codec"
-	"agentbridge/internal/jsonx"
-	"agentbridge/internal/mcpclient"
+	"agentbridge/internal/connect/mcpclient"
+	"agentbridge/internal/wire/jsonx"
 	"agentbridge/model"
 )
 

@@ -12,8 +12,8 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"agentbridge/bridge"
-	"agentbridge/internal/jsonx"
-	"agentbridge/internal/mcpclient"
+	"agentbridge/internal/connect/mcpclient"
+	"agentbridge/internal/wire/jsonx"
 	"agentbridge/model"
 )
 

@@ -14,7 +14,7 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"agentbridge/internal/codec"
-	"agentbridge/internal/mcpclient"
+	"agentbridge/internal/connect/mcpclient"
 	"agentbridge/model"
 )
 

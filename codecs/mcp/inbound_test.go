@@ -19,10 +19,10 @@ import (
 
 	"agentbridge/bridge"
 	"agentbridge/internal/codec"
-	"agentbridge/internal/codectest"
 	"agentbridge/internal/config"
-	"agentbridge/internal/jsonx"
-	"agentbridge/internal/wait"
+	"agentbridge/internal/testkit/codectest"
+	"agentbridge/internal/testkit/wait"
+	"agentbridge/internal/wire/jsonx"
 	"agentbridge/model"
 )
 

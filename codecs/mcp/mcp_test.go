@@ -5,8 +5,8 @@ import (
 	"path/filepath"
 	"testing"
 
-	"agentbridge/internal/codectest"
-	"agentbridge/internal/jsonx"
+	"agentbridge/internal/testkit/codectest"
+	"agentbridge/internal/wire/jsonx"
 	"agentbridge/model"
 )
 

@@ -15,8 +15,8 @@ import (
 
 	"agentbridge/internal/codec"
 	"agentbridge/internal/config"
-	"agentbridge/internal/jsonx"
-	"agentbridge/internal/mcpclient"
+	"agentbridge/internal/connect/mcpclient"
+	"agentbridge/internal/wire/jsonx"
 	"agentbridge/model"
 )
 

@@ -18,9 +18,9 @@ import (
 
 	"agentbridge/bridge"
 	"agentbridge/internal/codec"
-	"agentbridge/internal/codectest"
 	"agentbridge/internal/config"
-	"agentbridge/internal/wait"
+	"agentbridge/internal/testkit/codectest"
+	"agentbridge/internal/testkit/wait"
 	"agentbridge/model"
 )
 

@@ -13,8 +13,8 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"agentbridge/internal/codec"
-	"agentbridge/internal/frame"
-	"agentbridge/internal/jsonx"
+	"agentbridge/internal/wire/frame"
+	"agentbridge/internal/wire/jsonx"
 )
 
 // drainTime is how long the requests in progress get once the host has closed its end.

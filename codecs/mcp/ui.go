@@ -9,8 +9,8 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"agentbridge/codecs/a2ui"
-	"agentbridge/internal/jsonx"
-	"agentbridge/internal/mcpclient"
+	"agentbridge/internal/connect/mcpclient"
+	"agentbridge/internal/wire/jsonx"
 	"agentbridge/model"
 )
 

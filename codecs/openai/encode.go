@@ -1,7 +1,7 @@
 package openai
 
 import (
-	"agentbridge/internal/jsonx"
+	"agentbridge/internal/wire/jsonx"
 	"agentbridge/model"
 )
 

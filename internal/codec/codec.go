@@ -8,7 +8,7 @@ import (
 	"io"
 	"iter"
 
-	"agentbridge/internal/frame"
+	"agentbridge/internal/wire/frame"
 	"agentbridge/model"
 )
 

@@ -6,7 +6,7 @@ import (
 	"net/url"
 	"strings"
 
-	"agentbridge/internal/aside"
+	"agentbridge/internal/wire/standin"
 	"agentbridge/model"
 )
 
@@ -37,9 +37,9 @@ func FileURL(file model.File) string {
 }
 
 // SetFilesAside gives a call stand-ins for its large files. The body that is written
-// from it must go through [aside.Files.Fill].
-func SetFilesAside(call *model.Call) *aside.Files {
-	files, history := new(aside.Files), call.History
+// from it must go through [standin.Files.Fill].
+func SetFilesAside(call *model.Call) *standin.Files {
+	files, history := new(standin.Files), call.History
 	call.History = func() ([]model.Message, error) {
 		messages, err := history()
 		return files.Messages(messages), err

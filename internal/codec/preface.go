@@ -3,7 +3,7 @@ package codec
 import (
 	"github.com/cespare/xxhash/v2"
 
-	"agentbridge/internal/jsonx"
+	"agentbridge/internal/wire/jsonx"
 	"agentbridge/model"
 )
 

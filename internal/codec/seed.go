@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"strings"
 
-	"agentbridge/internal/jsonx"
+	"agentbridge/internal/wire/jsonx"
 	"agentbridge/model"
 )
 

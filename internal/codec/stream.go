@@ -5,8 +5,8 @@ import (
 	"sync"
 
 	"agentbridge/bridge"
-	"agentbridge/internal/frame"
-	"agentbridge/internal/nowait"
+	"agentbridge/internal/wire/frame"
+	"agentbridge/internal/wire/nonblock"
 	"agentbridge/model"
 )
 
@@ -46,7 +46,7 @@ func (s *Server) Stream(w http.ResponseWriter, r *http.Request, run *bridge.Run,
 		header[http.CanonicalHeaderKey(name)] = values
 	}
 
-	out := &streamWriter{w: w, control: http.NewResponseController(w), conn: nowait.Of(r), keepAlive: stream.KeepAlive}
+	out := &streamWriter{w: w, control: http.NewResponseController(w), conn: nonblock.Of(r), keepAlive: stream.KeepAlive}
 	if out.keepAlive == "" {
 		out.keepAlive = frame.KeepAlive
 	}
@@ -92,7 +92,7 @@ func (w witnessed) Encode(dst []byte, event model.ChatEvent) []byte {
 type streamWriter struct {
 	w         http.ResponseWriter
 	control   *http.ResponseController
-	conn      *nowait.Conn
+	conn      *nonblock.Conn
 	encoder   Encoder
 	keepAlive string
 	backlog   bool

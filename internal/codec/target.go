@@ -16,12 +16,12 @@ import (
 
 	"github.com/rs/zerolog"
 
-	"agentbridge/internal/capture"
-	"agentbridge/internal/child"
 	"agentbridge/internal/config"
-	"agentbridge/internal/discovery"
-	"agentbridge/internal/login"
-	"agentbridge/internal/nowait"
+	"agentbridge/internal/connect/child"
+	"agentbridge/internal/signin/discovery"
+	"agentbridge/internal/signin/login"
+	"agentbridge/internal/wire/capture"
+	"agentbridge/internal/wire/nonblock"
 	"agentbridge/model"
 )
 
@@ -232,7 +232,7 @@ var sharedTransport = func() *http.Transport {
 	dial := t.DialContext
 	t.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
 		conn, err := dial(ctx, network, address)
-		return nowait.ReadAhead(conn), err
+		return nonblock.ReadAhead(conn), err
 	}
 	t.DisableCompression = true // a compressor on the agent's side would hold tokens back
 	return t

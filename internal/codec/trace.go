@@ -6,7 +6,7 @@ import (
 	"go.opentelemetry.io/otel/propagation"
 	"go.opentelemetry.io/otel/trace"
 
-	"agentbridge/internal/jsonx"
+	"agentbridge/internal/wire/jsonx"
 )
 
 // TraceContext returns the W3C fields that make an agent's spans children of the

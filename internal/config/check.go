@@ -31,6 +31,9 @@ func (p Path) from(dir string) Path {
 // Schema is a JSON Schema, or any other object, taken as it is written.
 type Schema map[string]any
 
+// JSON is any value, as JSON text. It is empty where the key was left out.
+type JSON string
+
 // Address is HOST:PORT.
 type Address string
 
@@ -93,13 +96,6 @@ func (a Agent) check() error {
 		if !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(value) {
 			return fmt.Errorf("the header %q has a character that HTTP does not allow, such as a line break", name)
 		}
-	}
-	return nil
-}
-
-func (s MCPServer) check() error {
-	if (s.Command == "") == (s.URL == "") {
-		return errors.New("needs either a command or a url")
 	}
 	return nil
 }

@@ -138,22 +138,8 @@ type Agent struct {
 	// MCPServers are given to each of the agent's sessions, by name.
 	MCPServers map[string]MCPServer `yaml:"mcp_servers"`
 
-	// Instructions begin the system prompt of a model-backed agent. The settings below are for those too.
-	Instructions string `yaml:"instructions"`
-	// Skills are folders that hold a SKILL.md, or that hold such folders.
-	Skills []Path `yaml:"skills"`
-	// Subagents names the agents of the bridge that it may delegate to.
-	Subagents []string `yaml:"subagents"`
-	// Knowledge are folders of text and Markdown that it may search.
-	Knowledge []Path `yaml:"knowledge"`
-	// MaxSteps bounds the calls of the model in one turn. Default 25.
-	MaxSteps int `yaml:"max_steps"`
-	// MaxTokens bounds the output of one call. Default: the provider's, and 8192 for Anthropic.
-	MaxTokens int `yaml:"max_tokens"`
-	// Options are added to each request, in the provider's own terms.
-	Options Schema `yaml:"options"`
-	// KeyVariable names the environment variable with the API key. Default: the provider's usual one.
-	KeyVariable string `yaml:"key_variable"`
+	Framework   `yaml:",inline"`
+	ModelBacked `yaml:",inline"`
 }
 
 // Outlives reports whether an agent's runs go on when their client leaves.
@@ -163,18 +149,6 @@ func (c *Config) Outlives(agent string) bool {
 
 // Idle is IdleTimeout, or its default.
 func (a Agent) Idle() time.Duration { return cmp.Or(a.IdleTimeout.Std(), 10*time.Minute) }
-
-// MCPServer is a server that an agent is to use. It has a Command or a URL.
-type MCPServer struct {
-	// Command is the command line of a stdio server, and Env its variables.
-	Command string            `yaml:"command"`
-	Env     map[string]string `yaml:"env"`
-	// URL is the address of an HTTP server, and Headers are sent to it.
-	URL     URL               `yaml:"url"`
-	Headers map[string]string `yaml:"headers"`
-	// OAuth says how a model-backed agent signs in to it. Default: as it says, once `agentbridge login AGENT/SERVER` is run.
-	OAuth *OAuth `yaml:"oauth"`
-}
 
 // Tool declares a tool that the client runs.
 type Tool struct {

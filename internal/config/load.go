@@ -3,6 +3,7 @@ package config
 import (
 	"bytes"
 	"encoding"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -100,6 +101,8 @@ func (l *loader) read(node *yaml.Node, into reflect.Value, path string) {
 		if err := node.Decode((*map[string]any)(target)); err != nil {
 			l.fail(node, path, "must be a mapping")
 		}
+	case *JSON:
+		l.readJSON(node, target, path)
 	default:
 		l.readValue(node, into, path)
 	}
@@ -108,6 +111,19 @@ func (l *loader) read(node *yaml.Node, into reflect.Value, path string) {
 			l.fail(node, path, "%v", err)
 		}
 	}
+}
+
+func (l *loader) readJSON(node *yaml.Node, into *JSON, path string) {
+	var value any
+	var text []byte
+	err := node.Decode(&value)
+	if err == nil {
+		text, err = json.Marshal(value)
+	}
+	if err != nil {
+		l.fail(node, path, "must be a value that JSON can hold")
+	}
+	*into = JSON(text)
 }
 
 func (l *loader) readValue(node *yaml.Node, into reflect.Value, path string) {
@@ -177,22 +193,26 @@ func (l *loader) readMapping(node *yaml.Node, into reflect.Value, path string) {
 	}
 }
 
+// settings returns the fields of a struct that have a key, those of embedded structs included.
+func settings(t reflect.Type) []reflect.StructField {
+	return slices.DeleteFunc(reflect.VisibleFields(t), func(field reflect.StructField) bool {
+		return field.Anonymous || field.Tag.Get("yaml") == "-"
+	})
+}
+
 func fields(v reflect.Value) map[string]reflect.Value {
 	found := map[string]reflect.Value{}
 	if v.Kind() == reflect.Struct {
-		for field, value := range v.Fields() {
-			found[field.Tag.Get("yaml")] = value
+		for _, field := range settings(v.Type()) {
+			found[field.Tag.Get("yaml")] = v.FieldByIndex(field.Index)
 		}
 	}
-	delete(found, "-")
 	return found
 }
 
 func keys(t reflect.Type) (names []string) {
-	for field := range t.Fields() {
-		if name := field.Tag.Get("yaml"); name != "-" {
-			names = append(names, name)
-		}
+	for _, field := range settings(t) {
+		names = append(names, field.Tag.Get("yaml"))
 	}
 	return names
 }

@@ -54,6 +54,8 @@ func schemaOf(t reflect.Type, docs map[string]string) object {
 	switch value := reflect.Zero(t).Interface().(type) {
 	case Schema:
 		return object{"type": "object"}
+	case JSON:
+		return object{}
 	case Duration:
 		return object{"type": "string", "pattern": `^(\d+d|([\d.]+(ns|us|µs|ms|s|m|h))+)$|\$\{`}
 	case Size:
@@ -82,14 +84,16 @@ func schemaOf(t reflect.Type, docs map[string]string) object {
 
 func structSchema(t reflect.Type, docs map[string]string) object {
 	properties := object{}
-	for field := range t.Fields() {
-		if key := field.Tag.Get("yaml"); key != "-" {
-			property := schemaOf(field.Type, docs)
-			if text := docs[t.Name()+"."+field.Name]; text != "" {
-				property["description"] = text
-			}
-			properties[key] = property
+	for _, field := range settings(t) {
+		property := schemaOf(field.Type, docs)
+		owner := t
+		if len(field.Index) > 1 {
+			owner = t.Field(field.Index[0]).Type
 		}
+		if text := docs[owner.Name()+"."+field.Name]; text != "" {
+			property["description"] = text
+		}
+		properties[field.Tag.Get("yaml")] = property
 	}
 	schema := object{"type": []string{"object", "null"}, "properties": properties, "additionalProperties": false}
 	switch t {

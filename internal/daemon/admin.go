@@ -11,7 +11,7 @@ import (
 
 	"agentbridge/bridge"
 	"agentbridge/internal/codec"
-	"agentbridge/internal/jsonx"
+	"agentbridge/internal/wire/jsonx"
 	"agentbridge/model"
 )
 

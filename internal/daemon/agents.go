@@ -10,8 +10,8 @@ import (
 	"agentbridge/bridge"
 	"agentbridge/internal/codec"
 	"agentbridge/internal/config"
-	"agentbridge/internal/jsonx"
-	"agentbridge/internal/login"
+	"agentbridge/internal/signin/login"
+	"agentbridge/internal/wire/jsonx"
 	"agentbridge/model"
 )
 

@@ -5,9 +5,9 @@ import (
 	"strings"
 	"testing"
 
-	"agentbridge/internal/codectest"
 	"agentbridge/internal/config"
-	"agentbridge/internal/jsonx"
+	"agentbridge/internal/testkit/codectest"
+	"agentbridge/internal/wire/jsonx"
 	"agentbridge/model"
 )
 

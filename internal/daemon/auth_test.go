@@ -22,9 +22,9 @@ import (
 	"github.com/a2aproject/a2a-go/v2/a2acompat/a2av0"
 
 	"agentbridge"
-	"agentbridge/internal/authtest"
 	"agentbridge/internal/config"
-	"agentbridge/internal/jsonx"
+	"agentbridge/internal/testkit/authtest"
+	"agentbridge/internal/wire/jsonx"
 	"agentbridge/model"
 )
 

@@ -12,10 +12,10 @@ import (
 
 	"agentbridge/bridge"
 	"agentbridge/internal/agents/demo"
-	"agentbridge/internal/capture"
-	"agentbridge/internal/child"
 	"agentbridge/internal/codec"
 	"agentbridge/internal/config"
+	"agentbridge/internal/connect/child"
+	"agentbridge/internal/wire/capture"
 	"agentbridge/model"
 )
 

@@ -16,13 +16,13 @@ import (
 	"github.com/rs/zerolog"
 
 	"agentbridge/bridge"
-	"agentbridge/internal/auth"
-	"agentbridge/internal/capture"
 	"agentbridge/internal/codec"
 	"agentbridge/internal/config"
-	"agentbridge/internal/console"
-	"agentbridge/internal/login"
-	"agentbridge/internal/telemetry"
+	"agentbridge/internal/daemon/console"
+	"agentbridge/internal/daemon/telemetry"
+	"agentbridge/internal/signin/auth"
+	"agentbridge/internal/signin/login"
+	"agentbridge/internal/wire/capture"
 	"agentbridge/model"
 )
 

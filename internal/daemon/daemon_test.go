@@ -16,11 +16,11 @@ import (
 	"github.com/rs/zerolog"
 
 	"agentbridge"
-	"agentbridge/internal/codectest"
 	"agentbridge/internal/config"
 	"agentbridge/internal/daemon"
-	"agentbridge/internal/jsonx"
-	"agentbridge/internal/nowait"
+	"agentbridge/internal/testkit/codectest"
+	"agentbridge/internal/wire/jsonx"
+	"agentbridge/internal/wire/nonblock"
 	"agentbridge/model"
 )
 
@@ -44,7 +44,7 @@ func start(t *testing.T, script codectest.Script, configure func(*config.Config)
 		t.Fatal(err)
 	}
 	listening := httptest.NewUnstartedServer(d)
-	listening.Listener, listening.Config.ConnContext = nowait.Listen(listening.Listener), nowait.ConnContext
+	listening.Listener, listening.Config.ConnContext = nonblock.Listen(listening.Listener), nonblock.ConnContext
 	listening.Start()
 	stop := sync.OnceFunc(func() {
 		ctx, cancel := context.WithCancel(context.Background())

@@ -15,7 +15,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"agentbridge/internal/config"
-	"agentbridge/internal/wait"
+	"agentbridge/internal/testkit/wait"
 	"agentbridge/model"
 )
 

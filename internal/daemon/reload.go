@@ -9,9 +9,9 @@ import (
 	"slices"
 
 	"agentbridge/bridge"
-	"agentbridge/internal/auth"
 	"agentbridge/internal/codec"
 	"agentbridge/internal/config"
+	"agentbridge/internal/signin/auth"
 )
 
 // dialAll returns the agents of a config. Those whose settings are the same as in

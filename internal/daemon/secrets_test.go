@@ -17,12 +17,12 @@ import (
 	"agentbridge"
 	"agentbridge/bridge"
 	"agentbridge/codecs/agui"
-	"agentbridge/internal/authtest"
-	"agentbridge/internal/capture"
-	"agentbridge/internal/check"
+	"agentbridge/internal/cli/check"
 	"agentbridge/internal/config"
 	"agentbridge/internal/daemon"
-	"agentbridge/internal/login"
+	"agentbridge/internal/signin/login"
+	"agentbridge/internal/testkit/authtest"
+	"agentbridge/internal/wire/capture"
 )
 
 const marker = authtest.Marker

@@ -4,10 +4,10 @@ import (
 	"github.com/rs/zerolog"
 
 	"agentbridge/bridge"
-	"agentbridge/internal/capture"
 	"agentbridge/internal/codec"
 	"agentbridge/internal/config"
-	"agentbridge/internal/login"
+	"agentbridge/internal/signin/login"
+	"agentbridge/internal/wire/capture"
 )
 
 // Tap is [Dial] with a wire that keeps all that passes to and from the agent.

@@ -9,9 +9,9 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"agentbridge/internal/rig"
 	"agentbridge/internal/store"
-	"agentbridge/internal/wait"
+	"agentbridge/internal/testkit/rig"
+	"agentbridge/internal/testkit/wait"
 )
 
 func init() {

@@ -14,10 +14,10 @@ import (
 
 	"github.com/google/uuid"
 
-	"agentbridge/internal/capture"
 	"agentbridge/internal/codec"
-	"agentbridge/internal/frame"
-	"agentbridge/internal/jsonx"
+	"agentbridge/internal/wire/capture"
+	"agentbridge/internal/wire/frame"
+	"agentbridge/internal/wire/jsonx"
 	"agentbridge/model"
 )
 

@@ -11,8 +11,8 @@ import (
 
 	"agentbridge/codecs/a2ui"
 	"agentbridge/internal/codec"
-	"agentbridge/internal/codectest"
 	"agentbridge/internal/config"
+	"agentbridge/internal/testkit/codectest"
 	"agentbridge/model"
 )
 

@@ -11,7 +11,7 @@ import (
 
 	"agentbridge/internal/codec"
 	"agentbridge/internal/config"
-	"agentbridge/internal/jsonx"
+	"agentbridge/internal/wire/jsonx"
 	"agentbridge/model"
 )
 

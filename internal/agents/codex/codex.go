@@ -13,10 +13,10 @@ import (
 
 	"agentbridge/internal/agents/coding"
 	"agentbridge/internal/codec"
-	"agentbridge/internal/frame"
-	"agentbridge/internal/jsonx"
-	"agentbridge/internal/rpc"
-	"agentbridge/internal/uplink"
+	"agentbridge/internal/connect/uplink"
+	"agentbridge/internal/wire/frame"
+	"agentbridge/internal/wire/jsonx"
+	"agentbridge/internal/wire/rpc"
 	"agentbridge/model"
 )
 

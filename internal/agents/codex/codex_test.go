@@ -8,10 +8,10 @@ import (
 	"testing"
 
 	"agentbridge/internal/codec"
-	"agentbridge/internal/codectest"
 	"agentbridge/internal/config"
-	"agentbridge/internal/jsonx"
-	"agentbridge/internal/rpc"
+	"agentbridge/internal/testkit/codectest"
+	"agentbridge/internal/wire/jsonx"
+	"agentbridge/internal/wire/rpc"
 	"agentbridge/model"
 )
 

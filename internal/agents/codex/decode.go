@@ -6,8 +6,8 @@ import (
 
 	"agentbridge/internal/agents/coding"
 	"agentbridge/internal/codec"
-	"agentbridge/internal/jsonx"
-	"agentbridge/internal/rpc"
+	"agentbridge/internal/wire/jsonx"
+	"agentbridge/internal/wire/rpc"
 	"agentbridge/model"
 )
 

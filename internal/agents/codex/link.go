@@ -8,9 +8,9 @@ import (
 	"strconv"
 	"sync"
 
-	"agentbridge/internal/jsonx"
-	"agentbridge/internal/rpc"
-	"agentbridge/internal/uplink"
+	"agentbridge/internal/connect/uplink"
+	"agentbridge/internal/wire/jsonx"
+	"agentbridge/internal/wire/rpc"
 	"agentbridge/model"
 )
 

@@ -4,8 +4,8 @@ import (
 	"context"
 
 	"agentbridge/internal/agents/coding"
-	"agentbridge/internal/capture"
-	"agentbridge/internal/jsonx"
+	"agentbridge/internal/wire/capture"
+	"agentbridge/internal/wire/jsonx"
 	"agentbridge/model"
 )
 

@@ -3,7 +3,7 @@ package coding
 import (
 	"strings"
 
-	"agentbridge/internal/jsonx"
+	"agentbridge/internal/wire/jsonx"
 	"agentbridge/model"
 )
 

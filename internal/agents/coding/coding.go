@@ -12,7 +12,7 @@ import (
 	"unicode/utf8"
 
 	"agentbridge/internal/codec"
-	"agentbridge/internal/jsonx"
+	"agentbridge/internal/wire/jsonx"
 	"agentbridge/model"
 )
 

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"agentbridge/internal/codec"
-	"agentbridge/internal/jsonx"
+	"agentbridge/internal/wire/jsonx"
 	"agentbridge/model"
 )
 

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"strings"
 
-	"agentbridge/internal/jsonx"
+	"agentbridge/internal/wire/jsonx"
 	"agentbridge/model"
 )
 

@@ -13,7 +13,7 @@ import (
 	"strings"
 
 	"agentbridge/internal/codec"
-	"agentbridge/internal/jsonx"
+	"agentbridge/internal/wire/jsonx"
 	"agentbridge/model"
 )
 

@@ -16,9 +16,9 @@ import (
 
 	"agentbridge"
 	"agentbridge/bridge"
-	"agentbridge/internal/codectest"
 	"agentbridge/internal/config"
 	"agentbridge/internal/daemon"
+	"agentbridge/internal/testkit/codectest"
 	"agentbridge/model"
 )
 
@@ -54,7 +54,7 @@ func TestSkills(t *testing.T) {
 		"read_skill_file", `{"id":"haiku","path":"../private"}`, "read_skill_file", `{"id":"haiku","path":"link"}`, "load_skill", `{}`,
 	), chat.answer)
 	var log strings.Builder
-	d, _ := start(t, "", agents{"a": {Target: s.target, Skills: folders}}, nil, &log)
+	d, _ := start(t, "", agents{"a": {Target: s.target, ModelBacked: config.ModelBacked{Skills: folders}}}, nil, &log)
 	if !strings.Contains(log.String(), "SKILL.md: line 3") {
 		t.Errorf("the log is %q", &log)
 	}
@@ -69,7 +69,7 @@ func TestSkills(t *testing.T) {
 func TestKnowledgeIsKeptCurrent(t *testing.T) {
 	root, search := t.TempDir(), calling("search_knowledge", `{"query":"\"refund\" AND (policy*"}`)
 	s := chat.serve(t, search, chat.answer, search, chat.answer)
-	d, _ := start(t, "", agents{"a": {Target: s.target, Knowledge: write(t, root, map[string]string{"old.md": "Refunds take 9 days.", "tea.txt": "Tea."})}}, nil, io.Discard)
+	d, _ := start(t, "", agents{"a": {Target: s.target, ModelBacked: config.ModelBacked{Knowledge: write(t, root, map[string]string{"old.md": "Refunds take 9 days.", "tea.txt": "Tea."})}}}, nil, io.Discard)
 	for _, want := range []string{"old.md", "more/new.md"} {
 		events, _ := send(t, d, saying("Refunds?"))
 		if sources := all[model.Source](events); len(sources) != 1 || sources[0].Filename != want {
@@ -142,7 +142,7 @@ func TestSubagentsAskTheUserAndAreCancelled(t *testing.T) {
 	})}
 	const task = `{"agent_name":"b","task":"pay"}`
 	s := chat.serve(t, calling("delegate_task", task, "delegate_task", task), chat.answer, calling("delegate_task", task), calling("delegate_task", `{"agent_name":"b","task":"hang"}`))
-	data, configured := t.TempDir(), agents{"a": {Target: s.target, Subagents: []string{"b"}}}
+	data, configured := t.TempDir(), agents{"a": {Target: s.target, ModelBacked: config.ModelBacked{Subagents: []string{"b"}}}}
 	d, stop := start(t, data, configured, own, io.Discard)
 	events, end := send(t, d, saying("Pay both"))
 	if len(all[model.SubagentStart](events)) != 2 || len(end.Asks) != 2 || end.Asks[0].Call.Name != "pay" || end.Asks[0].Subagent == "" {
@@ -174,10 +174,10 @@ func TestSubagentsAskTheUserAndAreCancelled(t *testing.T) {
 
 func TestMistakesAreRefusedAtStart(t *testing.T) {
 	for want, configured := range map[string]agents{
-		"a -> b -> a":        {"a": {Target: "openai:m", Subagents: []string{"b"}}, "b": {Target: "gemini:m", Subagents: []string{"a"}}},
-		`no agent named "c"`: {"a": {Target: "openai:m", Subagents: []string{"c"}}},
+		"a -> b -> a":        {"a": {Target: "openai:m", ModelBacked: config.ModelBacked{Subagents: []string{"b"}}}, "b": {Target: "gemini:m", ModelBacked: config.ModelBacked{Subagents: []string{"a"}}}},
+		`no agent named "c"`: {"a": {Target: "openai:m", ModelBacked: config.ModelBacked{Subagents: []string{"c"}}}},
 		"BASEURL#MODEL":      {"a": {Target: "openai:http://127.0.0.1:8080/v1"}},
-		"skills: open":       {"a": {Target: "ollama:m", Skills: []config.Path{"no-such-folder"}}},
+		"skills: open":       {"a": {Target: "ollama:m", ModelBacked: config.ModelBacked{Skills: []config.Path{"no-such-folder"}}}},
 	} {
 		cfg := config.Default()
 		cfg.Store, cfg.Agents = config.InMemory, configured

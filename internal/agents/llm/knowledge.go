@@ -19,7 +19,7 @@ import (
 	_ "modernc.org/sqlite" // the driver
 
 	"agentbridge/internal/config"
-	"agentbridge/internal/jsonx"
+	"agentbridge/internal/wire/jsonx"
 	"agentbridge/model"
 )
 

@@ -6,7 +6,7 @@ import (
 
 	"agentbridge/bridge"
 	"agentbridge/codecs/mcp"
-	"agentbridge/internal/jsonx"
+	"agentbridge/internal/wire/jsonx"
 	"agentbridge/model"
 )
 

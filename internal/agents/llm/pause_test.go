@@ -13,7 +13,7 @@ import (
 
 	"agentbridge/bridge"
 	"agentbridge/internal/config"
-	"agentbridge/internal/jsonx"
+	"agentbridge/internal/wire/jsonx"
 	"agentbridge/model"
 )
 

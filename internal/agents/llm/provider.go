@@ -9,10 +9,10 @@ import (
 	"net/http"
 	"strings"
 
-	"agentbridge/internal/capture"
 	"agentbridge/internal/codec"
-	"agentbridge/internal/discovery"
-	"agentbridge/internal/jsonx"
+	"agentbridge/internal/signin/discovery"
+	"agentbridge/internal/wire/capture"
+	"agentbridge/internal/wire/jsonx"
 	"agentbridge/model"
 )
 

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"agentbridge/bridge"
+	"agentbridge/internal/config"
 	"agentbridge/model"
 )
 
@@ -25,7 +26,7 @@ func TestProvidersGetBackWhatTheyNeedAfterARestart(t *testing.T) {
 	for _, p := range dialects {
 		t.Run(p.kind, func(t *testing.T) {
 			s, data := p.serve(t, p.calls, p.answer), t.TempDir()
-			configured := agents{"a": {Target: s.target, Instructions: "Be brief.", KeyVariable: "TEST_KEY", Options: map[string]any{"keep_alive": "7m"}}}
+			configured := agents{"a": {Target: s.target, ModelBacked: config.ModelBacked{Instructions: "Be brief.", KeyVariable: "TEST_KEY", Options: map[string]any{"keep_alive": "7m"}}}}
 			d, stop := start(t, data, configured, nil, io.Discard)
 			req := saying("Weather?", model.File{MediaType: "image/png", Base64: "cGl4"}, model.File{MediaType: "text/plain", Base64: "bm90ZXM="})
 			req.Tools = weather

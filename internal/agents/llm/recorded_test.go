@@ -10,7 +10,8 @@ import (
 	"strings"
 	"testing"
 
-	"agentbridge/internal/codectest"
+	"agentbridge/internal/config"
+	"agentbridge/internal/testkit/codectest"
 	"agentbridge/model"
 )
 
@@ -37,7 +38,7 @@ func TestRepliesOfLlamaCpp(t *testing.T) {
 					_, _ = w.Write(codectest.Load(t, path))
 				}))
 				defer server.Close()
-				d, _ := start(t, "", agents{"a": {Target: kind + ":" + server.URL + "#tiny", MaxTokens: limits[scenario]}}, nil, io.Discard)
+				d, _ := start(t, "", agents{"a": {Target: kind + ":" + server.URL + "#tiny", ModelBacked: config.ModelBacked{MaxTokens: limits[scenario]}}}, nil, io.Discard)
 
 				var got strings.Builder
 				req := saying("Hi")

@@ -13,8 +13,8 @@ import (
 	"agentbridge/codecs/mcp"
 	"agentbridge/internal/codec"
 	"agentbridge/internal/config"
-	"agentbridge/internal/jsonx"
-	"agentbridge/internal/mcpclient"
+	"agentbridge/internal/connect/mcpclient"
+	"agentbridge/internal/wire/jsonx"
 	"agentbridge/model"
 )
 

@@ -19,7 +19,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"agentbridge/internal/config"
-	"agentbridge/internal/jsonx"
+	"agentbridge/internal/wire/jsonx"
 	"agentbridge/model"
 )
 

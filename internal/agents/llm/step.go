@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"agentbridge/internal/jsonx"
+	"agentbridge/internal/wire/jsonx"
 	"agentbridge/model"
 )
 

@@ -8,7 +8,7 @@ import (
 
 	"agentbridge/bridge"
 	"agentbridge/codecs/a2ui"
-	"agentbridge/internal/jsonx"
+	"agentbridge/internal/wire/jsonx"
 	"agentbridge/model"
 )
 

@@ -17,7 +17,7 @@ import (
 func TestAnActionReachesTheSubagentThatDrewTheSurface(t *testing.T) {
 	const task = `{"agent_name":"b","task":"Show a form"}`
 	s := chat.serve(t, calling("delegate_task", task, "delegate_task", task), chat.answer, chat.answer)
-	data, configured := t.TempDir(), agents{"a": {Target: s.target, Subagents: []string{"b"}, A2UI: "1.0"}, "b": {Target: "demo:"}}
+	data, configured := t.TempDir(), agents{"a": {Target: s.target, ModelBacked: config.ModelBacked{Subagents: []string{"b"}}, A2UI: "1.0"}, "b": {Target: "demo:"}}
 	d, stop := start(t, data, configured, nil, io.Discard)
 	events, end := send(t, d, saying("Two forms"))
 	surfaces := all[model.Surface](events)
@@ -38,7 +38,7 @@ func TestAnActionReachesTheSubagentThatDrewTheSurface(t *testing.T) {
 
 func TestASubagentsFormIsAskedOfAClientThatDoesNotDraw(t *testing.T) {
 	s := chat.serve(t, calling("delegate_task", `{"agent_name":"b","task":"Show a form"}`), chat.answer, chat.answer)
-	d, _ := start(t, "", agents{"a": {Target: s.target, Subagents: []string{"b"}}, "b": {Target: "demo:"}}, nil, io.Discard)
+	d, _ := start(t, "", agents{"a": {Target: s.target, ModelBacked: config.ModelBacked{Subagents: []string{"b"}}}, "b": {Target: "demo:"}}, nil, io.Discard)
 	req := saying("A form")
 	req.Renderer = model.Renderer{Version: model.NoUI, Forms: true}
 	events, end := send(t, d, req)
@@ -60,7 +60,7 @@ func TestASubagentsViewReachesItsServerUnderItsPolicy(t *testing.T) {
 	allow := config.Rule{Tool: "show", Action: config.Allow}
 	s := chat.serve(t, calling("delegate_task", `{"agent_name":"c","task":"Show"}`), chat.answer)
 	d, _ := start(t, "", agents{
-		"a": {Target: s.target, Subagents: []string{"b", "c"}, Policy: []config.Rule{allow}}, "both": {Target: s.target, Subagents: []string{"c", "d"}},
+		"a": {Target: s.target, ModelBacked: config.ModelBacked{Subagents: []string{"b", "c"}}, Policy: []config.Rule{allow}}, "both": {Target: s.target, ModelBacked: config.ModelBacked{Subagents: []string{"c", "d"}}},
 		"b": member("b"), "c": member("c", allow), "d": member("d", allow),
 	}, nil, io.Discard)
 	events, _ := send(t, d, saying("Show"))

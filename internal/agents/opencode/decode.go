@@ -8,7 +8,7 @@ import (
 
 	"agentbridge/internal/agents/coding"
 	"agentbridge/internal/codec"
-	"agentbridge/internal/jsonx"
+	"agentbridge/internal/wire/jsonx"
 	"agentbridge/model"
 )
 

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"agentbridge/internal/codectest"
+	"agentbridge/internal/testkit/codectest"
 	"agentbridge/model"
 )
 

@@ -10,10 +10,10 @@ import (
 	"slices"
 
 	"agentbridge/internal/agents/coding"
-	"agentbridge/internal/capture"
 	"agentbridge/internal/codec"
-	"agentbridge/internal/frame"
-	"agentbridge/internal/jsonx"
+	"agentbridge/internal/wire/capture"
+	"agentbridge/internal/wire/frame"
+	"agentbridge/internal/wire/jsonx"
 	"agentbridge/model"
 )
 

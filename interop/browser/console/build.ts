@@ -1,4 +1,4 @@
-// Builds the console into internal/console, where the binary embeds it from.
+// Builds the console into internal/daemon/console, where the binary embeds it from.
 import { createHash } from "node:crypto";
 import { mkdir, readdir, readFile, rm, writeFile } from "node:fs/promises";
 import { basename, join } from "node:path";
@@ -27,9 +27,9 @@ export async function generate(): Promise<Map<string, string>> {
     metafile: true,
     write: false,
   });
-  const files = new Map(outputFiles.map(({ path, text }) => [`internal/console/assets/${basename(path)}`, text]));
+  const files = new Map(outputFiles.map(({ path, text }) => [`internal/daemon/console/assets/${basename(path)}`, text]));
   const inputs = Object.values(metafile.outputs).flatMap((output) => Object.keys(output.inputs));
-  files.set("internal/console/assets/licenses.txt", await licenses(inputs));
+  files.set("internal/daemon/console/assets/licenses.txt", await licenses(inputs));
 
   const own = Object.keys(metafile.inputs).filter((path) => !path.includes("node_modules/"));
   let sums = "";
@@ -37,7 +37,7 @@ export async function generate(): Promise<Map<string, string>> {
     const text = await read(path);
     sums += `${createHash("sha256").update(text).digest("hex")}  ${path}\n`;
   }
-  return files.set("internal/console/sources.sum", sums);
+  return files.set("internal/daemon/console/sources.sum", sums);
 }
 
 /** Gathers the licence of every package that has code in the bundle. */
@@ -57,7 +57,7 @@ async function licenses(inputs: string[]): Promise<string> {
 
 if (process.argv[1] === fileURLToPath(import.meta.url)) {
   const files = await generate();
-  await rm(join(root, "internal/console/assets"), { recursive: true, force: true });
-  await mkdir(join(root, "internal/console/assets"));
+  await rm(join(root, "internal/daemon/console/assets"), { recursive: true, force: true });
+  await mkdir(join(root, "internal/daemon/console/assets"));
   for (const [path, text] of files) await writeFile(join(root, path), text);
 }

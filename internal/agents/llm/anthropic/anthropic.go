@@ -13,7 +13,7 @@ import (
 
 	"agentbridge/internal/agents/llm"
 	"agentbridge/internal/codec"
-	"agentbridge/internal/jsonx"
+	"agentbridge/internal/wire/jsonx"
 	"agentbridge/model"
 )
 

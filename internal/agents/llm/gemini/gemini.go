@@ -15,7 +15,7 @@ import (
 
 	"agentbridge/internal/agents/llm"
 	"agentbridge/internal/codec"
-	"agentbridge/internal/jsonx"
+	"agentbridge/internal/wire/jsonx"
 	"agentbridge/model"
 )
 

@@ -16,7 +16,7 @@ import (
 	"github.com/ollama/ollama/envconfig"
 
 	"agentbridge/internal/agents/llm"
-	"agentbridge/internal/jsonx"
+	"agentbridge/internal/wire/jsonx"
 	"agentbridge/model"
 )
 

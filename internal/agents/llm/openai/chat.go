@@ -14,7 +14,7 @@ import (
 
 	chat "agentbridge/codecs/openai"
 	"agentbridge/internal/agents/llm"
-	"agentbridge/internal/jsonx"
+	"agentbridge/internal/wire/jsonx"
 	"agentbridge/model"
 )
 

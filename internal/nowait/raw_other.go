@@ -1,9 +1,0 @@
-//go:build !unix
-
-package nowait
-
-const supported = false
-
-func write(uintptr, []byte) int { return 0 }
-
-func read(uintptr, []byte) (int, error) { return 0, nil }
