@@ -51,6 +51,15 @@ type Request struct {
 // Object is a JSON object under construction.
 type Object = map[string]any
 
+// Members returns a copy of an option that is an object. Any other value has no members.
+func Members(option any) Object {
+	var members Object
+	if jsonx.Unmarshal(jsonx.Marshal(option), &members) != nil || members == nil {
+		return Object{}
+	}
+	return members
+}
+
 // The ways in which a reply falls short, with the provider's word for it.
 
 // Truncated is the error for a reply that ran out of tokens.

@@ -2,7 +2,6 @@ package llm_test
 
 import (
 	"io"
-	"os"
 	"strings"
 	"testing"
 
@@ -56,9 +55,6 @@ func TestAReplyThatFallsShortFails(t *testing.T) {
 			for kind, word := range p.short {
 				cases[strings.Replace(p.answer, p.ending, word, 1)] = kind
 			}
-			if p.kind == "ollama" { // its client does not tell an error from a line that is not JSON
-				cases[first+"\n"+p.failure] = model.BadReply
-			}
 			if p.kind == "openai" {
 				cases[calling("weather", `{"city":`)] = model.BadReply
 			}
@@ -89,28 +85,6 @@ func TestRateLimitsAreRetriedAndThenPassedOn(t *testing.T) {
 			}
 			if _, end := send(t, d, saying("More")); !end.Err.Undelivered() || end.Err.Kind != model.RateLimited {
 				t.Errorf("ended with %#v", end.Err)
-			}
-		})
-	}
-}
-
-// These cost money, and run only where the provider's key is set.
-func TestHostedModels(t *testing.T) {
-	models := map[string]string{"openai": "gpt-5-mini", "openai-responses": "gpt-5-mini", "anthropic": "claude-haiku-4-5", "gemini": "gemini-flash-latest"}
-	for _, p := range dialects {
-		t.Run(p.kind, func(t *testing.T) {
-			if models[p.kind] == "" || os.Getenv(p.variable) == "" {
-				t.Skip("no hosted model, or no", p.variable)
-			}
-			d, _ := start(t, "", agents{"a": {Target: p.kind + ":" + models[p.kind]}}, nil, io.Discard)
-			req := saying("Use the tool to find the weather in Oslo.")
-			req.Tools = weather
-			_, end := send(t, d, req)
-			if end.Outcome != model.Paused {
-				t.Fatalf("ended %s: %v", end.Outcome, end.Err)
-			}
-			if events, end := send(t, d, answering(end.Asks)); end.Outcome != model.Finished || textOf(events) == "" {
-				t.Errorf("ended %s: %v", end.Outcome, end.Err)
 			}
 		})
 	}

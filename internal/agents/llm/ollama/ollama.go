@@ -1,144 +1,118 @@
-// Package ollama calls models through Ollama's own API, on its official client.
+// Package ollama calls models through Ollama's own API, which is one POST that is answered in lines of JSON.
 package ollama
 
 import (
-	"cmp"
+	"bytes"
 	"context"
-	"encoding/base64"
-	"encoding/json"
 	"errors"
+	"io"
 	"net/http"
-	"net/url"
+	"os"
 	"strings"
 	"time"
 
-	"github.com/ollama/ollama/api"
-	"github.com/ollama/ollama/envconfig"
-
 	"agentbridge/internal/agents/llm"
+	"agentbridge/internal/codec"
+	"agentbridge/internal/wire/frame"
 	"agentbridge/internal/wire/jsonx"
 	"agentbridge/model"
 )
 
-// Provider is Ollama's chat API. Its URL is what OLLAMA_HOST means to Ollama's own tools.
+// Provider is Ollama's chat API.
 var Provider = llm.Provider{
-	Kind: "ollama", URL: envconfig.Host().String(), KeyVariables: []string{"OLLAMA_API_KEY"}, Keyless: true,
+	Kind: "ollama", URL: address(os.Getenv("OLLAMA_HOST")), KeyVariables: []string{"OLLAMA_API_KEY"}, Keyless: true,
 	Takes:  func(file model.File) bool { return llm.IsImage(file) && file.Base64 != "" },
 	Stream: stream,
 }
 
-// Ollama answers 503 when its queue is full, and 429 at a rate limit. Its client does not retry.
 const (
+	// Ollama answers 503 when its queue is full, and 429 at a rate limit.
 	retries   = 2
 	firstWait = 500 * time.Millisecond
+
+	longestLine = 64 << 20
 )
 
 func stream(ctx context.Context, req llm.Request, emit func(model.ChatEvent)) (model.Usage, error) {
-	base, err := url.Parse(req.URL)
-	if err != nil {
-		return model.Usage{}, err
-	}
-	chat, err := request(req)
-	if err != nil {
-		return model.Usage{}, &model.Error{Kind: model.Invalid, Detail: "the request has no form in Ollama's API", Said: err.Error()}
-	}
-	if req.Key != "" {
-		req.Client.Transport = bearer{req.Client.Transport, req.Key}
-	}
+	body := requestBody(req)
 	for try := 0; ; try++ {
-		usage, err := attempt(ctx, api.NewClient(base, req.Client), chat, emit)
-		refusal, _ := errors.AsType[api.StatusError](err)
-		if try == retries || refusal.StatusCode != http.StatusServiceUnavailable && refusal.StatusCode != http.StatusTooManyRequests {
+		resp, err := post(ctx, req, body)
+		if err != nil {
+			return model.Usage{}, err
+		}
+		if resp.StatusCode == http.StatusOK {
+			usage, err := read(resp.Body, emit)
+			_ = resp.Body.Close()
 			return usage, err
+		}
+		_ = resp.Body.Close()
+		busy := resp.StatusCode == http.StatusServiceUnavailable || resp.StatusCode == http.StatusTooManyRequests
+		if !busy || try == retries {
+			return model.Usage{}, errors.New(resp.Status) // the client has kept what the server said
 		}
 		select {
 		case <-time.After(firstWait << try):
 		case <-ctx.Done():
-			return usage, context.Cause(ctx)
+			return model.Usage{}, context.Cause(ctx)
 		}
 	}
 }
 
-type bearer struct {
-	next http.RoundTripper
-	key  string
+func post(ctx context.Context, req llm.Request, body []byte) (*http.Response, error) {
+	request, err := codec.NewPost(ctx, strings.TrimRight(req.URL, "/")+"/api/chat", [][]byte{body})
+	if err != nil {
+		return nil, err
+	}
+	request.Header.Set("Accept", "application/x-ndjson")
+	if req.Key != "" {
+		request.Header.Set("Authorization", "Bearer "+req.Key)
+	}
+	return req.Client.Do(request)
 }
 
-func (b bearer) RoundTrip(req *http.Request) (*http.Response, error) {
-	req = req.Clone(req.Context())
-	req.Header.Set("Authorization", "Bearer "+b.key)
-	return b.next.RoundTrip(req)
+func read(body io.Reader, emit func(model.ChatEvent)) (model.Usage, error) {
+	var chunk jsonx.Object
+	lines := frame.NewLines(body, longestLine)
+	for {
+		line, err := lines.Next()
+		switch {
+		case errors.Is(err, io.EOF):
+			return model.Usage{}, llm.Stopped("")
+		case err != nil:
+			return model.Usage{}, err
+		case len(bytes.TrimSpace(line)) == 0:
+			continue
+		case chunk.Parse(line) != nil:
+			return model.Usage{}, model.Errorf(model.BadReply, "a line of its reply is not a JSON object")
+		case chunk.Value("error") != nil:
+			return model.Usage{}, llm.Failed(string(line))
+		}
+		readMessage(chunk.Object("message"), emit)
+		if chunk.Bool("done") {
+			return model.Usage{Input: chunk.Int("prompt_eval_count"), Output: chunk.Int("eval_count")}, outcome(chunk.String("done_reason"))
+		}
+	}
 }
 
-func attempt(ctx context.Context, client *api.Client, chat *api.ChatRequest, emit func(model.ChatEvent)) (usage model.Usage, err error) {
-	short := llm.Stopped("")
-	err = client.Chat(ctx, chat, func(chunk api.ChatResponse) error {
-		emit(model.TextDelta{Text: chunk.Message.Thinking, Reasoning: true})
-		emit(model.TextDelta{Text: chunk.Message.Content})
-		for _, call := range chunk.Message.ToolCalls {
-			emit(model.ToolStart{Call: model.ToolCallContext{ID: call.ID, Name: call.Function.Name}})
-			emit(model.ToolInputDelta{ID: call.ID, Text: call.Function.Arguments.String()})
+func readMessage(message *jsonx.Object, emit func(model.ChatEvent)) {
+	emit(model.TextDelta{Text: message.String("thinking"), Reasoning: true})
+	emit(model.TextDelta{Text: message.String("content")})
+	for _, call := range message.Objects("tool_calls") {
+		id, function := call.String("id"), call.Object("function")
+		emit(model.ToolStart{Call: model.ToolCallContext{ID: id, Name: function.String("name")}})
+		if arguments := function.Value("arguments"); arguments != nil {
+			emit(model.ToolInputDelta{ID: id, Text: jsonx.ToText(arguments)})
 		}
-		if !chunk.Done {
-			return nil
-		}
-		usage = model.Usage{Input: int64(chunk.PromptEvalCount), Output: int64(chunk.EvalCount)}
-		switch chunk.DoneReason {
-		case "stop", "":
-			short = nil
-		case "length":
-			short = llm.Truncated(chunk.DoneReason)
-		default:
-			short = llm.Stopped(chunk.DoneReason)
-		}
+	}
+}
+
+func outcome(reason string) error {
+	switch reason {
+	case "stop", "":
 		return nil
-	})
-	return usage, cmp.Or(err, short)
-}
-
-func request(req llm.Request) (*api.ChatRequest, error) {
-	chat := &api.ChatRequest{Model: req.Model, Options: llm.Object{}}
-	if req.MaxTokens > 0 {
-		chat.Options["num_predict"] = req.MaxTokens
+	case "length":
+		return llm.Truncated(reason)
+	default:
+		return llm.Stopped(reason)
 	}
-	var faults []error
-	if req.Options != nil {
-		faults = append(faults, json.Unmarshal(jsonx.Marshal(req.Options), chat))
-	}
-	for _, tool := range req.Tools {
-		function := api.ToolFunction{Name: tool.Name, Description: tool.Description}
-		faults = append(faults, json.Unmarshal(tool.Parameters, &function.Parameters))
-		chat.Tools = append(chat.Tools, api.Tool{Type: "function", Function: function})
-	}
-	if req.System != "" {
-		chat.Messages = append(chat.Messages, api.Message{Role: "system", Content: req.System})
-	}
-	for _, message := range req.Messages {
-		var (
-			texts   []string
-			results []api.Message
-		)
-		out := api.Message{Role: string(message.Role)}
-		for _, part := range message.Parts {
-			switch p := part.(type) {
-			case model.Text:
-				if p.Reasoning {
-					out.Thinking += p.Text
-				} else {
-					texts = append(texts, p.Text)
-				}
-			case model.File:
-				image, err := base64.StdEncoding.DecodeString(p.Base64)
-				out.Images, faults = append(out.Images, image), append(faults, err)
-			case model.ToolUse:
-				function := api.ToolCallFunction{Index: len(results), Name: p.Call.Name}
-				faults = append(faults, json.Unmarshal(p.Call.Input, &function.Arguments))
-				out.ToolCalls = append(out.ToolCalls, api.ToolCall{ID: p.Call.ID, Function: function})
-				results = append(results, api.Message{Role: "tool", Content: llm.Output(p), ToolName: p.Call.Name, ToolCallID: p.Call.ID})
-			}
-		}
-		out.Content = strings.Join(texts, "\n\n")
-		chat.Messages = append(append(chat.Messages, out), results...)
-	}
-	return chat, errors.Join(faults...)
 }
