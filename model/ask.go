@@ -40,6 +40,12 @@ type Ask struct {
 	// Blocking says that the agent stays inside Run and takes the answer from
 	// [Call.Wait]. Otherwise it ends its run, and finds the answer in the next Call.
 	Blocking bool
+	// Truthy says that the agent may take any value of this input for a yes, so
+	// [ReadReply] is careful with what it counts as an answer.
+	Truthy bool
+	// OwnForm says that clients of Extra's protocol answer in a form of the agent's
+	// own. What their users type is an answer only if it is a yes or a no.
+	OwnForm  bool
 	Subagent string
 	Extra    *Extra
 }
@@ -78,16 +84,34 @@ type Answer struct {
 	Files []File
 	// Reason explains a refusal. For a client tool it is the error.
 	Reason string
-	Extra  *Extra
+	// Decision is how a client's codec reads Value if the ask turns out to be an
+	// approval. [Ask.Settle] clears it.
+	Decision *Decision
+	Extra    *Extra
+}
+
+// A Decision is the answer to an approval.
+type Decision struct {
+	Verdict Verdict
+	// Input is the edited input of the call, if any.
+	Input  JSON
+	Reason string
 }
 
 // Settle completes a client's answer to this ask. An approval is granted only by
 // an unmistakable yes, and an option that holds for always only by its id.
 func (a Ask) Settle(answer Answer) Answer {
-	answer.Ask = a
+	decision := answer.Decision
+	answer.Ask, answer.Decision = a, nil
 	if a.Kind != Approval {
 		answer.Verdict = cmp.Or(answer.Verdict, Granted)
+		if a.Truthy && answer.Verdict == Granted && refuses(answer.Value) {
+			answer.Verdict, answer.Value = Declined, nil
+		}
 		return answer
+	}
+	if answer.Verdict == "" && decision != nil {
+		answer.Verdict, answer.Value, answer.Reason = decision.Verdict, decision.Input, decision.Reason
 	}
 	if answer.Verdict == "" {
 		answer = readApproval(answer)
@@ -144,6 +168,11 @@ func readApproval(answer Answer) Answer {
 		}
 	}
 	return answer
+}
+
+// Edited reports whether the answer approves its call only with other input.
+func (a Answer) Edited() bool {
+	return a.Ask.Kind == Approval && a.Verdict == Granted && a.Value != nil && !sameJSON(a.Value, a.Ask.Call.Input)
 }
 
 // Result is what an answer makes of its call without the agent running it: a

@@ -63,6 +63,8 @@ type Error struct {
 	// Status overrides the HTTP status that Kind implies. RetryAfter is that header's value.
 	Status     int
 	RetryAfter string
+	// AgentStatus is the HTTP status with which the agent refused the request, if it did.
+	AgentStatus int
 	// ID is also in the log.
 	ID string
 }

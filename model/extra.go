@@ -66,5 +66,5 @@ func encode(v any) JSON {
 }
 
 func sameJSON(a, b JSON) bool {
-	return string(a) == string(b) || jsonpatch.Equal(a, b)
+	return string(a) == string(b) || len(a) > 0 && len(b) > 0 && jsonpatch.Equal(a, b)
 }

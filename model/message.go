@@ -95,6 +95,9 @@ type Raw struct {
 	// Name is what the protocol calls it.
 	Name  string
 	Value JSON
+	// Redundant says that other events tell all that matters of it, so the encoders
+	// of other protocols leave it out.
+	Redundant bool
 }
 
 // ToolUse is a call together with what became of it.

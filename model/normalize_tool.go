@@ -222,6 +222,9 @@ func (n *Normalizer) ask(ask Ask) {
 	if ask.Kind == ClientTool {
 		ask.ID = cmp.Or(ask.ID, ask.Call.Key)
 	}
+	if ask.Kind == Approval && ask.Prompt == "" && ask.Call.Name == "" && ask.Call.Title == "" && ask.Call.Kind == "" {
+		ask.Prompt = "The agent asks for your approval, but did not say what for."
+	}
 	ask.Key = ask.ID
 	switch {
 	case ask.Key != "" && slices.ContainsFunc(n.asks, func(a Ask) bool { return a.Key == ask.Key }):
@@ -255,11 +258,16 @@ func (n *Normalizer) reopen(answers []Answer) {
 
 // finishCalls deals with the calls that have no result when a run stops by itself.
 func (n *Normalizer) finishCalls(faulty bool) {
-	paused := len(n.asks) > 0 || n.owed
+	// Beside a call of a tool that the client declared, the others are the agent's own, and wait for it.
+	forClient := slices.ContainsFunc(n.callOrder, func(c *openCall) bool {
+		return !c.closed() && slices.Contains(n.run.ClientTools, c.Name) && c.Executor == ByClient
+	})
+	paused := len(n.asks) > 0 || n.owed || forClient
 	for _, call := range n.callOrder {
 		if call.closed() {
 			continue
 		}
+		call.asked = call.asked || forClient
 		if !call.complete && faulty {
 			n.repair(MissingEnd, "tool call "+call.ID+" was left open")
 		}
@@ -277,7 +285,7 @@ func (n *Normalizer) finishCalls(faulty bool) {
 			if call.answer == nil {
 				n.repair(MissingResult, "tool call "+call.ID+" never had a result")
 			}
-			n.closeCall(call, ToolResult{})
+			n.closeCall(call, ToolResult{Error: "The agent gave no result for this call, so it may not have run."})
 		}
 	}
 }

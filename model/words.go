@@ -67,7 +67,10 @@ func InWords(end End) []ChatEvent {
 // ReadReply takes what the user typed as the answer to open asks. "Yes" and "no"
 // settle every approval; otherwise the text answers the first input that it fits.
 // It returns nothing if the text is no answer, and so a new message.
-func ReadReply(asks []Ask, text string) []Answer {
+func ReadReply(asks []Ask, text string) []Answer { return ReadReplyFrom("", asks, text) }
+
+// ReadReplyFrom is [ReadReply] for the user of a client with this protocol.
+func ReadReplyFrom(protocol string, asks []Ask, text string) []Answer {
 	text = strings.TrimSpace(text)
 	yes, isYesNo := readYesNo(text)
 	verdict := Declined
@@ -81,13 +84,15 @@ func ReadReply(asks []Ask, text string) []Answer {
 			answers = append(answers, ask.Settle(Answer{Verdict: verdict}))
 		case ask.Kind == SignIn && plainWord(text) == "done":
 			answers = append(answers, ask.Settle(Answer{Verdict: Granted}))
+		case ask.Truthy && (isRefusal(text) || isConsent(text)):
+			answers = append(answers, ask.Settle(Answer{Value: encode(text)}))
 		}
 	}
 	if answers != nil || text == "" {
 		return answers
 	}
 	for _, ask := range asks {
-		if ask.Kind != Input {
+		if ask.Kind != Input || ask.OwnForm && ask.Extra.For(protocol) != nil || ask.Truthy && !answersTruthy(ask.Prompt, text) {
 			continue
 		}
 		if value := readForm(ask.Schema).read(text); value != nil {

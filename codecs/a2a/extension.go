@@ -177,6 +177,9 @@ func sideNote(event any) (n note, ok bool) {
 	case model.Metadata:
 		n = note{Type: noteMetadata, Value: e.Value}
 	case model.Raw:
+		if e.Redundant {
+			return n, false
+		}
 		n = note{Type: noteRaw, Protocol: e.Protocol, Name: e.Name, Value: e.Value}
 	default:
 		return n, false

@@ -107,7 +107,9 @@ func (e *encoder) Encode(dst []byte, event model.ChatEvent) []byte {
 		if ev.Protocol == protocol && jsonx.IsObject(ev.Value) && (ev.Name != "notice" || e.notices) {
 			return shut(e.open(dst, ev.Name).Merge(ev.Value))
 		}
-		return e.note(dst, noteOf(ev))
+		if !ev.Redundant {
+			return e.note(dst, noteOf(ev))
+		}
 	case model.Accepted, model.ToolStart, model.ToolInputDelta, model.Answered, model.End:
 	default:
 		return e.note(dst, noteOf(event))

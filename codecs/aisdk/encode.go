@@ -289,8 +289,8 @@ func (e *encoder) extension(event model.ChatEvent) {
 		}
 		e.data(ownData(subagentPart, ev.ID, agent))
 	case model.Raw:
-		if !e.raw(ev) {
-			e.data(ownData(rawPart, "", rawData(ev)))
+		if !e.raw(ev) && !ev.Redundant {
+			e.data(ownData(rawPart, "", rawData{ev.Protocol, ev.Name, ev.Value}))
 		}
 	}
 }

@@ -221,7 +221,7 @@ func readOwnData(data model.Data) model.ChatEvent {
 	case askPart:
 		return readAs(data, func(d askData) model.ChatEvent { return model.Asked{Ask: d.ask(id)} })
 	case rawPart:
-		return readAs(data, func(d rawData) model.ChatEvent { return model.Raw(d) })
+		return readAs(data, func(d rawData) model.ChatEvent { return model.Raw{Protocol: d.Protocol, Name: d.Name, Value: d.Value} })
 	case stepPart:
 		return readAs(data, func(d stepData) model.ChatEvent {
 			if d.Status == running {

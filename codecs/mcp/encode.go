@@ -122,7 +122,9 @@ func (e *encoder) describe(event model.ChatEvent) (message string, detail *updat
 	case model.Metadata:
 		e.lose("the reply's metadata")
 	case model.Raw:
-		e.lose("the " + ev.Protocol + " event " + ev.Name)
+		if !ev.Redundant {
+			e.lose("the " + ev.Protocol + " event " + ev.Name)
+		}
 	}
 	return "", nil
 }

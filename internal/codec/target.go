@@ -166,7 +166,8 @@ func Unreached(err error) *model.Error {
 func Refusal(resp *http.Response) *model.Error {
 	said, _ := io.ReadAll(io.LimitReader(resp.Body, 2048))
 	_ = resp.Body.Close()
-	err := &model.Error{Kind: model.AgentFailed, Detail: answered(resp.StatusCode)}
+	err := &model.Error{Kind: model.AgentFailed, AgentStatus: resp.StatusCode}
+	err.Detail = strings.TrimSpace(fmt.Sprint("it answered HTTP ", resp.StatusCode, " ", http.StatusText(resp.StatusCode)))
 	err.Said, err.RetryAfter = redact(strings.TrimSpace(string(said)), resp.Request), resp.Header.Get("Retry-After")
 	if resp.Request != nil {
 		capture.From(resp.Request.Context()).Frame([]byte(resp.Status + "\n" + err.Said))
@@ -180,14 +181,10 @@ func Refusal(resp *http.Response) *model.Error {
 	return err
 }
 
-func answered(status int) string {
-	return strings.TrimSpace(fmt.Sprint("it answered HTTP ", status, " ", http.StatusText(status)))
-}
-
 // RefusedWith reports whether err is a [Refusal] with one of these statuses.
 func RefusedWith(err error, statuses ...int) bool {
 	failure, ok := errors.AsType[*model.Error](err)
-	return ok && slices.ContainsFunc(statuses, func(status int) bool { return strings.HasPrefix(failure.Detail, answered(status)) })
+	return ok && slices.Contains(statuses, failure.AgentStatus)
 }
 
 // keptStatuses are those of an agent that its client gets too.
