@@ -37,6 +37,14 @@ func Copy(ctx context.Context, dir, address string) (copied Copied, err error) {
 	}
 	defer func() { err = errors.Join(err, to.Close()) }()
 
+	secret, err := from.Secret(ctx)
+	if err == nil {
+		err = to.offerSecret(ctx, secret)
+	}
+	if err != nil {
+		return copied, err
+	}
+
 	var keys []Key
 	err = from.do(false, func() (err error) {
 		keys, err = collect(from, keyFields, "SELECT principal, agent, id FROM threads ORDER BY ref")
@@ -62,6 +70,7 @@ func (c *Copied) add(ctx context.Context, from Store, to *postgres, key Key) err
 	to.submit(w)
 	if err = <-result; err == nil {
 		c.New++
+		err = copyWebhooks(ctx, from, to, thread)
 	} else if errors.Is(err, ErrConflict) {
 		var there Thread
 		if there, err = to.Thread(ctx, key); there.Ref == thread.Ref && there.Epoch == thread.Epoch && there.Updated.Equal(thread.Updated) {
@@ -71,4 +80,17 @@ func (c *Copied) add(ctx context.Context, from Store, to *postgres, key Key) err
 		}
 	}
 	return err
+}
+
+func copyWebhooks(ctx context.Context, from, to Store, thread Thread) error {
+	for _, turn := range thread.Turns {
+		hooks, err := from.Webhooks(ctx, thread.Key, turn.ID)
+		for _, hook := range hooks {
+			err = errors.Join(err, to.PutWebhook(ctx, hook))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -31,7 +31,22 @@ CREATE TABLE agentbridge_records (
 CREATE TABLE agentbridge_leases (owner text PRIMARY KEY, renewed timestamptz NOT NULL);
 CREATE TABLE agentbridge_letters (
 	n bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
-	owner text NOT NULL REFERENCES agentbridge_leases ON DELETE CASCADE, body bytea NOT NULL);`,
+	owner text NOT NULL REFERENCES agentbridge_leases ON DELETE CASCADE, body bytea NOT NULL);`, `
+ALTER TABLE agentbridge_threads ADD COLUMN index_epoch bigint NOT NULL DEFAULT 0;
+CREATE INDEX agentbridge_threads_by_time ON agentbridge_threads (principal, updated, ref);
+CREATE INDEX agentbridge_threads_by_agent ON agentbridge_threads (principal, agent, updated, ref);
+CREATE INDEX agentbridge_threads_unindexed ON agentbridge_threads (principal, ref) WHERE index_epoch < epoch;
+ALTER TABLE agentbridge_turns ADD COLUMN principal bytea NOT NULL DEFAULT '', ADD COLUMN agent bytea NOT NULL DEFAULT '';
+UPDATE agentbridge_turns SET (principal, agent) = (t.principal, t.agent) FROM agentbridge_threads t WHERE t.ref = thread;
+CREATE INDEX agentbridge_turns_by_status ON agentbridge_turns (principal, agent, status, updated, thread, seq);
+CREATE TABLE agentbridge_secret (one integer PRIMARY KEY, value bytea NOT NULL);
+CREATE TABLE agentbridge_words (thread bigint PRIMARY KEY REFERENCES agentbridge_threads ON DELETE CASCADE, words text[] NOT NULL);
+CREATE INDEX agentbridge_search ON agentbridge_words USING gin (words);
+CREATE TABLE agentbridge_webhooks (
+	thread bigint REFERENCES agentbridge_threads ON DELETE CASCADE, seq bigint, id bytea, sealed bytea NOT NULL, told text NOT NULL,
+	seen bigint NOT NULL DEFAULT 0, claimed bigint NOT NULL DEFAULT 0, done boolean NOT NULL DEFAULT false,
+	PRIMARY KEY (thread, seq, id));
+CREATE INDEX agentbridge_webhooks_waiting ON agentbridge_webhooks (claimed) WHERE NOT done;`,
 }
 
 // statementTime bounds one statement, so that a database that hangs does not hang the bridge.
@@ -40,6 +55,7 @@ const statementTime = 30 * time.Second
 // postgres does each operation as one statement. So a replica that is paused or
 // cut off holds no lock, and a pooler may give each statement to another server.
 type postgres struct {
+	shared
 	pool *pgxpool.Pool
 	// leasePool keeps renewals from waiting behind other work.
 	leasePool *pgxpool.Pool
@@ -79,6 +95,7 @@ func openPostgres(ctx context.Context, address string) (*postgres, error) {
 		settings.ConnConfig.ConnectTimeout = renewalTime
 	}
 	p := &postgres{mail: make(chan struct{}, 1)}
+	p.shared = shared{p}
 	p.life, p.stop = context.WithCancel(context.WithoutCancel(ctx))
 	if p.pool, err = pgxpool.NewWithConfig(p.life, settings.Copy()); err != nil {
 		return nil, err

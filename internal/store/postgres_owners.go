@@ -78,7 +78,7 @@ func (p *postgres) Alive(ctx context.Context, owner string) (bool, error) {
 }
 
 func (p *postgres) Owned(ctx context.Context) (map[string][]Key, error) {
-	threads, err := fetch(ctx, p, func(t *Thread) []any { return append(binaryKeyFields(&t.Key), &t.Owner) }, `
+	threads, err := fetch(ctx, p, func(t *Thread) []any { return append(keyFields(&t.Key), &t.Owner) }, `
 		SELECT principal, agent, id, owner FROM agentbridge_threads
 		WHERE owner <> '' AND owner NOT IN (SELECT owner FROM agentbridge_leases WHERE owner <> $1)`, p.Self())
 	return byOwner(threads), err

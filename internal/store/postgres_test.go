@@ -91,6 +91,7 @@ func TestCopy(t *testing.T) {
 	check(t, write(from, thread(2, "p", "taken")))
 	check(t, write(to, thread(3, "p", "taken")))
 	stored, records := must(from.Thread(ctx, long.Key)), must(from.Records(ctx, 1, 0, 0, 0))
+	secret := must(from.Secret(ctx))
 	if _, err := store.Copy(ctx, dir, url); err == nil || !strings.Contains(err.Error(), "stop it first") {
 		t.Errorf("copying a store that is in use: %v", err)
 	}
@@ -100,5 +101,32 @@ func TestCopy(t *testing.T) {
 	same(t, must(store.Copy(ctx, dir, url)), store.Copied{New: 1, Differing: taken})
 	same(t, must(store.Copy(ctx, dir, url)), store.Copied{AlreadyThere: 1, Differing: taken})
 	same(t, must(to.Thread(ctx, long.Key)), stored)
+	same(t, must(to.Secret(ctx)), secret)
 	same(t, must(to.Records(ctx, 1, 0, 0, 0)), records)
+}
+
+func TestPostgresOfTheFirstFormatIsMigrated(t *testing.T) {
+	t.Parallel()
+	url, ctx := rig.StartPostgres(t).URL, t.Context()
+	execute(t, url, store.FirstPostgresFormat+`
+		CREATE TABLE agentbridge_version AS SELECT 1 AS version;
+		INSERT INTO agentbridge_threads VALUES (7, 'p', 'a', 't', 3, '', 5, 'head');
+		INSERT INTO agentbridge_turns VALUES (7, 0, 'turn-t', 'finished', 5, 'turn', 0, 0);
+		INSERT INTO agentbridge_records VALUES (7, 0, 1, 'first')`)
+	s := connect(t, url)
+	expectMigrated(t, s)
+	same(t, must(s.Records(ctx, 7, 0, 0, 0)), []store.Record{{0, 1, []byte("first")}})
+}
+
+func BenchmarkPostgresLists(b *testing.B) {
+	for _, size := range []int{2000, 200_000} {
+		url := rig.StartPostgres(b).URL
+		s, _, err := store.Postgres(b.Context(), url)
+		benchmarkLists(b, must(s, err), size, func() {
+			conn := must(pgx.Connect(b.Context(), url))
+			must(conn.Exec(b.Context(), "VACUUM ANALYZE"))
+			_ = conn.Close(b.Context())
+		})
+		_ = s.Close()
+	}
 }

@@ -97,9 +97,9 @@ WITH change AS (
 ), won AS (
 	TABLE made UNION ALL TABLE changed
 ), turns AS (
-	INSERT INTO agentbridge_turns SELECT thread, seq, id, status, updated, head, asks, expires
+	INSERT INTO agentbridge_turns SELECT thread, seq, u.id, status, u.updated, u.head, asks, expires, principal, agent
 	FROM unnest($11::bigint[], $12::bigint[], $13::bigint[], $14::bigint[], $15::bigint[], $16::text[], $17::text[], $18::bytea[])
-		AS u (thread, seq, updated, asks, expires, id, status, head)
+		AS u (thread, seq, updated, asks, expires, id, status, head) JOIN change ON ref = thread
 	WHERE thread IN (TABLE won)
 	ON CONFLICT (thread, seq) DO UPDATE SET (id, status, updated, head, asks, expires) =
 		(excluded.id, excluded.status, excluded.updated, excluded.head, excluded.asks, excluded.expires)

@@ -11,7 +11,7 @@ import (
 const threadColumns = "principal, agent, id, ref, epoch, owner, updated, head"
 
 func threadFields(t *Thread) []any {
-	return []any{&t.Principal, &t.Agent, &t.ID, &t.Ref, &t.Epoch, &t.Owner, micros{&t.Updated}, &t.Head}
+	return append(keyFields(&t.Key), &t.Ref, &t.Epoch, &t.Owner, micros{&t.Updated}, &t.Head)
 }
 
 const turnColumns = "u.seq, u.id, u.status, u.updated, u.head, u.asks, u.expires"
@@ -20,7 +20,9 @@ func turnFields(t *Turn) []any {
 	return []any{&t.Seq, &t.ID, &t.Status, micros{&t.Updated}, &t.Head, &t.Asks, micros{&t.Expires}}
 }
 
-func keyFields(k *Key) []any { return []any{&k.Principal, &k.Agent, &k.ID} }
+func keyFields(k *Key) []any {
+	return []any{(*clientText)(&k.Principal), (*clientText)(&k.Agent), (*clientText)(&k.ID)}
+}
 
 func recordFields(r *Record) []any { return []any{&r.Turn, &r.Epoch, &r.Data} }
 

@@ -36,6 +36,26 @@ CREATE TABLE letters (n INTEGER PRIMARY KEY, owner TEXT NOT NULL, sent INTEGER N
 CREATE TRIGGER thread_deleted AFTER DELETE ON threads BEGIN
 	DELETE FROM turns WHERE thread = old.ref;
 	DELETE FROM records WHERE thread = old.ref;
+END;`, `
+ALTER TABLE threads ADD COLUMN index_epoch INTEGER NOT NULL DEFAULT 0;
+CREATE INDEX threads_by_time ON threads (principal, updated);
+CREATE INDEX threads_by_agent ON threads (principal, agent, updated);
+CREATE INDEX threads_unindexed ON threads (principal) WHERE index_epoch < epoch;
+ALTER TABLE turns ADD COLUMN principal TEXT NOT NULL DEFAULT '';
+ALTER TABLE turns ADD COLUMN agent TEXT NOT NULL DEFAULT '';
+UPDATE turns SET (principal, agent) = (t.principal, t.agent) FROM threads t WHERE t.ref = thread;
+CREATE INDEX turns_by_status ON turns (principal, agent, status, updated, thread, seq);
+CREATE VIRTUAL TABLE words USING fts5 (text, tokenize = ascii, detail = none, columnsize = 0);
+INSERT INTO words (words, rank) VALUES ('secure-delete', 1);
+CREATE TABLE webhooks (
+	thread INTEGER NOT NULL, seq INTEGER NOT NULL, id TEXT NOT NULL, sealed BLOB NOT NULL, told TEXT NOT NULL,
+	seen INTEGER NOT NULL DEFAULT 0, claimed INTEGER NOT NULL DEFAULT 0, done INTEGER NOT NULL DEFAULT 0,
+	PRIMARY KEY (thread, seq, id));
+CREATE INDEX webhooks_waiting ON webhooks (claimed) WHERE NOT done;
+CREATE TABLE secret (one INTEGER PRIMARY KEY, value BLOB NOT NULL);
+CREATE TRIGGER thread_forgotten AFTER DELETE ON threads BEGIN
+	DELETE FROM words WHERE rowid = old.ref;
+	DELETE FROM webhooks WHERE thread = old.ref;
 END;`,
 }
 
@@ -46,6 +66,7 @@ const File = "agentbridge.db"
 // commits, keeps the page cache warm, and keeps SQLite's deep stack frames off
 // the goroutines that serve streams.
 type sqlite struct {
+	shared
 	db         *sql.DB
 	conn       *sql.Conn
 	statements map[string]*sql.Stmt
@@ -114,6 +135,7 @@ func open(s *sqlite, address, settings string) (_ Store, err error) {
 	if s.db, err = sql.Open("sqlite", address); err != nil {
 		return nil, err
 	}
+	s.shared = shared{s}
 	s.statements, s.wake, s.stopped = map[string]*sql.Stmt{}, make(chan struct{}, 1), make(chan struct{})
 	if s.conn, err = s.db.Conn(context.Background()); err == nil {
 		if err = s.migrate(settings); err == nil {

@@ -3,7 +3,6 @@ package store
 import (
 	"context"
 	"slices"
-	"strings"
 	"time"
 )
 
@@ -53,60 +52,11 @@ func (s *sqlite) Records(_ context.Context, ref int64, first, last int, after in
 // pieceSize is how much of a record one row holds, since SQLite makes two copies of what it is given.
 const pieceSize = 1 << 20
 
-// where is the condition on the table of threads, t, that a query stands for.
-func (q Query) where() (condition string, args []any) {
-	condition, args = "t.principal = ?", []any{q.Principal}
-	if q.Everyone {
-		condition, args = "TRUE", nil
-	}
-	if q.Agent != "" {
-		condition, args = condition+" AND t.agent = ?", append(args, q.Agent)
-	}
-	if q.ThreadID != "" {
-		condition, args = condition+" AND t.id = ?", append(args, q.ThreadID)
-	}
-	return condition, args
-}
-
-func (s *sqlite) Threads(_ context.Context, query Query) (threads []Thread, err error) {
-	condition, args := query.where()
-	err = s.do(false, func() (err error) {
-		threads, err = collect(s, threadFields,
-			"SELECT "+threadColumns+" FROM threads t WHERE "+condition+" ORDER BY updated DESC, ref DESC LIMIT ? OFFSET ?",
-			append(args, query.Limit, query.Offset)...)
-		return err
-	})
-	return threads, err
-}
-
-func (s *sqlite) Turns(_ context.Context, query Query) (page []Turn, total int, err error) {
-	condition, args := query.where()
-	from := " FROM threads t JOIN turns u ON u.thread = t.ref WHERE " + condition + " AND u.updated >= ?"
-	args = append(args, query.Since.UnixMicro())
-	if len(query.Statuses) > 0 {
-		from += " AND u.status IN (?" + strings.Repeat(", ?", len(query.Statuses)-1) + ")"
-		for _, status := range query.Statuses {
-			args = append(args, status)
-		}
-	}
-	err = s.do(false, func() error {
-		count, err := collect(s, column[int], "SELECT count(*)"+from, args...)
-		if err != nil {
-			return err
-		}
-		total = count[0]
-		page, err = collect(s, turnFields, "SELECT "+turnColumns+from+" ORDER BY u.updated DESC, u.thread DESC, u.seq DESC LIMIT ? OFFSET ?",
-			append(args, query.Limit, query.Offset)...)
-		return err
-	})
-	return page, total, err
-}
-
 func (s *sqlite) OpenAsks(_ context.Context, now time.Time) (map[string]int, error) {
 	var counts []count
 	err := s.do(false, func() (err error) {
 		counts, err = collect(s, func(c *count) []any { return []any{&c.name, &c.n} },
-			"SELECT agent, sum(asks) FROM turns CROSS JOIN threads ON ref = thread WHERE asks > 0 AND expires > ? GROUP BY agent", now.UnixMicro())
+			"SELECT agent, sum(asks) FROM turns WHERE asks > 0 AND expires > ? GROUP BY +agent", now.UnixMicro())
 		return err
 	})
 	return byName(counts), err
@@ -128,8 +78,8 @@ func (s *sqlite) write(c Change) (err error) {
 		return err
 	}
 	for _, t := range c.Turns {
-		if _, err := s.exec("REPLACE INTO turns VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-			c.Ref, t.Seq, t.ID, t.Status, t.Updated.UnixMicro(), t.Head, t.Asks, t.Expires.UnixMicro()); err != nil {
+		if _, err := s.exec("REPLACE INTO turns VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+			c.Ref, t.Seq, t.ID, t.Status, t.Updated.UnixMicro(), t.Head, t.Asks, t.Expires.UnixMicro(), c.Principal, c.Agent); err != nil {
 			return err
 		}
 	}

@@ -22,6 +22,8 @@ func errNewer(version, known int) error {
 // Store is shared by every process that opens the same data. It is safe for
 // concurrent use, and applies one caller's operations on a thread in the order of the calls.
 type Store interface {
+	Webhooks
+
 	// Thread returns a thread with its turns, as of one moment. One that does not exist has Epoch 0.
 	Thread(ctx context.Context, key Key) (Thread, error)
 	// KeyOf returns the key of the thread with this Ref, or the zero Key.
@@ -29,10 +31,17 @@ type Store interface {
 	// Records returns the records of turns first to last that were written after
 	// an epoch, by turn and then by epoch.
 	Records(ctx context.Context, ref int64, first, last int, after int64) ([]Record, error)
-	// Threads lists threads without their turns, the most recently changed first.
-	Threads(ctx context.Context, query Query) ([]Thread, error)
-	// Turns lists turns, the most recently changed first, and counts all that match.
-	Turns(ctx context.Context, query Query) (page []Turn, total int, err error)
+	// Threads lists threads, the most recently changed first. Those that are searched
+	// for by words come by Ref, the highest first.
+	Threads(ctx context.Context, query Query) ([]ListedThread, error)
+	// Turns lists turns, the most recently changed first, and counts those that match.
+	// A query that names its agent and statuses, or its thread, reads only what it returns.
+	Turns(ctx context.Context, query Query) (page []ListedTurn, total int, err error)
+	// Unindexed returns threads of the query's principal that changed up to a time, and
+	// have not been indexed since.
+	Unindexed(ctx context.Context, query Query, before time.Time) ([]Key, error)
+	// Index replaces the words of threads, unless it has those of a later epoch.
+	Index(ctx context.Context, entries []IndexEntry) error
 	// OpenAsks adds up, by agent, the Asks of turns that expire after a time.
 	OpenAsks(ctx context.Context, now time.Time) (map[string]int, error)
 
@@ -58,6 +67,9 @@ type Store interface {
 	// Receive waits for the next letters to this process.
 	Receive(ctx context.Context) ([][]byte, error)
 
+	// Secret returns 32 random bytes, which are the same for every process that opens the data.
+	Secret(ctx context.Context) ([]byte, error)
+
 	// Check returns an error while the store cannot be written.
 	Check(ctx context.Context) error
 	// Close finishes the writes in progress and gives up the lease.
@@ -80,6 +92,9 @@ type Thread struct {
 	Head    []byte
 	Turns   []Turn
 }
+
+// Queued is the Status of a turn that has not begun.
+const Queued = "queued"
 
 // Turn is the stored summary of a turn.
 type Turn struct {
@@ -125,13 +140,8 @@ type Change struct {
 	Records []Record
 }
 
-// Query selects among one principal's threads or turns. Empty fields match everything.
-type Query struct {
-	Principal, Agent, ThreadID string
-	// Everyone selects among those of all principals instead.
-	Everyone bool
-	// Statuses and Since apply to turns.
-	Statuses      []string
-	Since         time.Time
-	Offset, Limit int
+// IndexEntry gives the words that a thread had at its Epoch. Each is made of letters and digits.
+type IndexEntry struct {
+	Thread
+	Words []string
 }

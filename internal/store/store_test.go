@@ -207,6 +207,13 @@ func TestProcessesFindEachOther(t *testing.T) {
 	})
 }
 
+func TestProcessesShareASecret(t *testing.T) {
+	contract(t, true, func(t *testing.T, open func() store.Store) {
+		secret := must(open().Secret(t.Context()))
+		same(t, []any{len(secret), must(open().Secret(t.Context()))}, []any{32, secret})
+	})
+}
+
 func TestANewerStoreIsRefusedUntouched(t *testing.T) {
 	dir := t.TempDir()
 	path := filepath.Join(dir, store.File)

@@ -1,0 +1,7 @@
+package store
+
+// The schemas that the first release made.
+var (
+	FirstFormat         = migrations[0]
+	FirstPostgresFormat = postgresMigrations[0]
+)
