@@ -5,7 +5,6 @@ import (
 	"context"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/google/uuid"
@@ -171,22 +170,19 @@ func (c *client) list(_ []byte, params *jsonx.Object) ([]byte, error) {
 	if err := c.server.MayList(); err != nil {
 		return nil, err
 	}
-	offset, err := strconv.ParseUint(cmp.Or(params.String("cursor"), "0"), 10, 31)
-	if err != nil {
-		return nil, model.Errorf(model.Invalid, "the cursor is not one that session/list gave")
-	}
 	wanted := params.String("cwd")
 	home, _ := filepath.Abs(string(c.server.Config().Agents[c.agent.Name].Cwd)) // without one, there is no folder to name
 	var sessions [][]byte
+	query := bridge.Query{Principal: c.base.Principal, Agent: c.base.Agent, After: params.String("cursor"), Limit: pageSize + 1}
 	more := true
-	for ; more && len(sessions) == 0; offset += pageSize {
-		query := bridge.Query{Principal: c.base.Principal, Agent: c.base.Agent, Offset: int(offset), Limit: pageSize + 1}
+	for more && len(sessions) == 0 {
 		threads, err := c.server.Bridge.Threads(c.ctx, query)
 		if err != nil {
 			return nil, err
 		}
 		more = len(threads) > pageSize
 		for _, t := range threads[:min(len(threads), pageSize)] {
+			query.After = t.Cursor
 			if cwd := cmp.Or(t.Cwd, wanted, home); wanted == "" || cwd == wanted {
 				sessions = append(sessions, about(t.ID).String("cwd", cwd).Optional("title", t.Title).String("updatedAt", t.Updated.UTC().Format(time.RFC3339)).Close())
 			}
@@ -194,7 +190,7 @@ func (c *client) list(_ []byte, params *jsonx.Object) ([]byte, error) {
 	}
 	result := jsonx.Open(nil).Array("sessions", sessions)
 	if more {
-		result = result.String("nextCursor", strconv.FormatUint(offset, 10))
+		result = result.String("nextCursor", query.After)
 	}
 	return result.Close(), nil
 }

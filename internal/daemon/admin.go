@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -113,34 +114,51 @@ func (d *Daemon) viewAgent(ctx context.Context, agent bridge.Agent, base string)
 }
 
 type threadView struct {
-	Agent   string    `json:"agent"`
-	ID      string    `json:"id"`
-	Title   string    `json:"title"`
-	Updated time.Time `json:"updated"`
+	Agent   string        `json:"agent"`
+	ID      string        `json:"id"`
+	Title   string        `json:"title"`
+	Status  bridge.Status `json:"status"`
+	Updated time.Time     `json:"updated"`
 }
 
-const maxPage = 1000
+type threadPage struct {
+	Threads []threadView `json:"threads"`
+	Next    string       `json:"next_cursor,omitempty"`
+}
+
+const (
+	usualPage = 100
+	maxPage   = 1000
+)
 
 func (d *Daemon) listThreads(r *http.Request) (any, error) {
 	if err := d.MayList(); err != nil {
 		return nil, err
 	}
-	query := bridge.Query{Principal: codec.Principal(r.Context()), Agent: r.PathValue("agent")}
+	given := r.URL.Query()
+	query := bridge.Query{
+		Principal: codec.Principal(r.Context()), Agent: r.PathValue("agent"),
+		Search: strings.TrimSpace(given.Get("q")), After: given.Get("cursor"),
+	}
 	for name, into := range map[string]*int{"offset": &query.Offset, "limit": &query.Limit} {
 		var err error
-		if *into, err = strconv.Atoi(cmp.Or(r.URL.Query().Get(name), "0")); err != nil || *into < 0 {
+		if *into, err = strconv.Atoi(cmp.Or(given.Get(name), "0")); err != nil || *into < 0 {
 			return nil, model.Errorf(model.Invalid, "%s must be a number that is not negative", name)
 		}
 	}
-	query.Limit = min(query.Limit, maxPage)
+	size := min(cmp.Or(query.Limit, usualPage), maxPage)
+	query.Limit = size + 1 // the last one shows whether there is a next page
 	threads, err := d.Bridge.Threads(r.Context(), query)
-	var views []threadView
+	var page threadPage
+	if len(threads) > size {
+		threads, page.Next = threads[:size], threads[size-1].Cursor
+	}
 	for _, thread := range threads {
 		if codec.MayUse(r.Context(), thread.Agent) {
-			views = append(views, threadView{thread.Agent, thread.ID, thread.Title, thread.Updated.UTC()})
+			page.Threads = append(page.Threads, threadView{thread.Agent, thread.ID, thread.Title, thread.Status, thread.Updated.UTC()})
 		}
 	}
-	return map[string]any{"threads": views}, err
+	return page, err
 }
 
 type turnView struct {

@@ -53,7 +53,7 @@ func New(cfg config.Config, codecs []codec.Codec, log zerolog.Logger, own map[st
 	}
 	d := &Daemon{Server: &codec.Server{Mux: http.NewServeMux(), Log: log}, codecs: codecs, accounts: login.NewAccounts(cfg, log)}
 	d.SetConfig(cfg)
-	d.guard.Store(newGuard(cfg))
+	d.guard.Store(newGuard(cfg, log))
 	var agents []bridge.Agent
 	for name, agent := range own {
 		agents = append(agents, bridge.Agent{Agent: agent, Name: name, Outlive: cfg.Outlives(name)})

@@ -6,6 +6,9 @@ import (
 	"net/url"
 	"strings"
 	"sync"
+	"time"
+
+	"github.com/rs/zerolog"
 
 	"agentbridge/internal/codec"
 	"agentbridge/internal/config"
@@ -19,10 +22,13 @@ type guard struct {
 	hosts, origins map[string]bool
 	// anyAddress allows a Host that is an IP address, which no DNS trick can produce.
 	anyAddress bool
+	// log has the refusals, since a browser does not show a page why it was refused.
+	log zerolog.Logger
 }
 
-func newGuard(cfg config.Config) *guard {
+func newGuard(cfg config.Config, log zerolog.Logger) *guard {
 	g := &guard{hosts: map[string]bool{}, origins: map[string]bool{}, anyAddress: !config.IsLoopback(string(cfg.Listen))}
+	g.log = log.Sample(&zerolog.BurstSampler{Burst: 20, Period: time.Minute}) // any page can cause them
 	for _, host := range cfg.AllowHosts {
 		g.hosts[config.Hostname(host)] = true
 	}
@@ -52,7 +58,7 @@ func (g *guard) allowsHost(address string) bool {
 // admits answers a refusal or a preflight itself, and reports whether r is neither.
 func (g *guard) admits(w http.ResponseWriter, r *http.Request) bool {
 	if !g.allowsHost(r.Host) {
-		codec.Refuse(w, model.Errorf(model.Forbidden, "the host %q is not allowed; start the bridge with --allow-host or --public-url to allow it", r.Host))
+		g.refuse(w, "host", r.Host, "--allow-host or --public-url")
 		return false
 	}
 	origin := r.Header.Get("Origin")
@@ -68,11 +74,11 @@ func (g *guard) admits(w http.ResponseWriter, r *http.Request) bool {
 	case g.origins["*"]:
 		header.Set("Access-Control-Allow-Origin", "*")
 	default:
-		codec.Refuse(w, model.Errorf(model.Forbidden, "the origin %q is not allowed; start the bridge with --allow-origin to allow it", origin))
+		g.refuse(w, "origin", origin, "--allow-origin")
 		return false
 	}
 	if r.Method == http.MethodOptions && r.Header.Get("Access-Control-Request-Method") != "" {
-		header.Set("Access-Control-Allow-Methods", "GET, POST, DELETE")
+		header.Set("Access-Control-Allow-Methods", "GET, POST, PATCH, DELETE")
 		header.Set("Access-Control-Allow-Headers", r.Header.Get("Access-Control-Request-Headers"))
 		header.Set("Access-Control-Max-Age", "600")
 		w.WriteHeader(http.StatusNoContent)
@@ -80,6 +86,12 @@ func (g *guard) admits(w http.ResponseWriter, r *http.Request) bool {
 	}
 	header.Set("Access-Control-Expose-Headers", exposedHeaders)
 	return true
+}
+
+func (g *guard) refuse(w http.ResponseWriter, what, value, flag string) {
+	const longest = 300
+	g.log.Warn().Str(what, value[:min(len(value), longest)]).Msgf("a request's %s was refused; start the bridge with %s to allow it", what, flag)
+	codec.Refuse(w, model.Errorf(model.Forbidden, "the %s %q is not allowed; start the bridge with %s to allow it", what, value, flag))
 }
 
 const exposedHeaders = "Retry-After, WWW-Authenticate, X-Vercel-AI-UI-Message-Stream, X-Vercel-AI-Data-Stream, A2A-Extensions, X-A2A-Extensions, Mcp-Session-Id"

@@ -64,7 +64,7 @@ func (d *Daemon) Reload(cfg config.Config) error {
 	settled := d.Bridge.SetAgents(agents)
 	d.SetConfig(cfg)
 	d.join(agents)
-	d.guard.Store(newGuard(cfg))
+	d.guard.Store(newGuard(cfg, d.Log))
 	for _, agent := range retired {
 		d.retiring.Go(func() {
 			settled(d.Life, agent.Name)
