@@ -65,7 +65,7 @@ func (d *delegation) ask(ctx context.Context, run *bridge.Run, e *encoder, end m
 // elicits reports whether the host can put an ask to its user.
 func (d *delegation) elicits(ask model.Ask) bool {
 	capabilities := d.call.ClientCapabilities()
-	if capabilities == nil || capabilities.Elicitation == nil {
+	if capabilities == nil || capabilities.Elicitation == nil || d.host.onlyJSON && !d.stateless() {
 		return false
 	}
 	modes := capabilities.Elicitation

@@ -41,6 +41,8 @@ type host struct {
 	principal string
 	// agents are those that it is offered.
 	agents []string
+	// onlyJSON says that it reads no stream, and so no request in the course of a call.
+	onlyJSON bool
 	// life is done when the host has left.
 	life  context.Context
 	leave context.CancelFunc
@@ -112,6 +114,15 @@ func (in *inbound) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	h := in.newHost(r.Context(), only)
 	r = r.WithContext(context.WithValue(r.Context(), hostKey{}, h))
 	w.Header().Set("X-Accel-Buffering", "no")
+	if h.onlyJSON = acceptsOnlyJSON(r); h.onlyJSON {
+		plain := &jsonReply{ResponseWriter: w}
+		defer plain.finish()
+		w = plain
+	}
+	if r.Method == http.MethodPost {
+		r.Header = r.Header.Clone()
+		r.Header.Set("Accept", "application/json, text/event-stream") // the SDK serves no other host
+	}
 	if r.Header.Get("Mcp-Protocol-Version") >= mcpclient.Stateless {
 		in.stateless.ServeHTTP(w, r)
 		return
