@@ -29,6 +29,7 @@ func mount(server *codec.Server) {
 		server.Mux.HandleFunc("POST "+route, in.post)
 		server.Mux.HandleFunc("POST "+route+"/{$}", in.post)
 		if v != v4 {
+			server.Mux.HandleFunc("GET "+route+"/{chat}/messages", in.withChat(in.messages))
 			route += "/{chat}/stream"
 		}
 		server.Mux.HandleFunc("GET "+route, in.withChat(in.resume))
@@ -65,6 +66,8 @@ func (in inbound) start(w http.ResponseWriter, r *http.Request) (run *bridge.Run
 		err = fmt.Errorf("the query parameter on_disconnect can only be continue, not %q", choice)
 	}
 	if err == nil {
+		agent, _ := in.Agent(r) // Start says if there is none
+		readPageContext(&req, agent.Protocol)
 		run, err = in.Bridge.Start(r.Context(), req)
 	}
 	return run, continues, err
@@ -140,7 +143,7 @@ func readRequest(body []byte, v version, req *bridge.Request) (continues *model.
 	if len(sent) == 0 && !regenerate {
 		return nil, errors.New("messages must hold at least one message")
 	}
-	req.ThreadID, req.Whole, req.Tied, req.Rewind = chat.ID, true, true, regenerate
+	req.ThreadID, req.Whole, req.Tied, req.Rewind = threadOf(chat.ID, sent), true, true, regenerate
 	req.Properties, req.Native = without(body, requestKeys...), codec.Extra(protocol, body)
 	req.Renderer = a2ui.Declared(req.Properties)
 	if v == v4 || v4Shaped {
