@@ -95,6 +95,9 @@ func TestEveryWriterRoundTrips(t *testing.T) {
 					// Input that was not JSON when the agent streamed it is no better afterwards.
 					repairs = slices.DeleteFunc(repairs, func(r model.Report) bool { return strings.HasSuffix(r.Detail, "is not JSON") })
 					want, got := content(log), content(again)
+					if writer == "openai" || writer == "mcp" { // they have one text, with a break between the run's
+						want["text"], got["text"] = unbroken(want["text"]), unbroken(got["text"])
+					}
 					for _, loss := range losses {
 						for _, sort := range lostSorts(loss) {
 							delete(want, sort)
@@ -108,6 +111,10 @@ func TestEveryWriterRoundTrips(t *testing.T) {
 			})
 		}
 	}
+}
+
+func unbroken(texts []string) []string {
+	return []string{strings.ReplaceAll(texts[0], `\n`, "")}
 }
 
 // lostSorts says which sorts of content a loss report names.
@@ -125,6 +132,8 @@ func lostSorts(loss model.Report) []string {
 		"a call that the agent ran":           {"calls", "results", "progress", "text"},
 		"a call with no name":                 {"calls"},
 		"files, sources, data and activities": {"files", "sources", "data", "activities"},
+		"shown as reasoning":                  {"reasoning"},
+		"shown as text":                       {"text"},
 		"input of tool call":                  {"calls", "asks"},
 	} {
 		if strings.Contains(loss.Detail, named) {

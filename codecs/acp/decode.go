@@ -104,7 +104,11 @@ func (d *decoder) chunk(u *jsonx.Object, reasoning bool) {
 		d.emit(codec.Malformed("a chunk of text has no text"))
 		return
 	}
-	text := openText{open: true, reasoning: reasoning, message: u.Intern("messageId", &d.last.message), by: readNotes(u).By}
+	noted := readNotes(u)
+	if noted.Wording {
+		return
+	}
+	text := openText{open: true, reasoning: reasoning, message: u.Intern("messageId", &d.last.message), by: noted.By}
 	if text != d.text {
 		d.endText()
 		if d.text = text; text.by != "" {

@@ -26,12 +26,13 @@ type encoder struct {
 	texts         map[string]openPart
 	calls         map[string]*shownCall
 	plans         map[string]model.JSON
+	wording       wording
 }
 
 // openPart is what each chunk of a text repeats.
 type openPart struct {
-	message string
-	meta    []byte
+	message, key string
+	meta         []byte
 }
 
 type shownCall struct{ progressed bool }
@@ -53,6 +54,7 @@ func chunkKind(reasoning bool) string {
 }
 
 func (e *encoder) Encode(dst []byte, event model.ChatEvent) []byte {
+	dst = e.word(dst, event)
 	switch ev := event.(type) {
 	case model.TextDelta:
 		if ev.Text == "" {
@@ -69,7 +71,7 @@ func (e *encoder) Encode(dst []byte, event model.ChatEvent) []byte {
 		if ev.Replaces {
 			e.report(model.Report{Kind: model.Loss, Code: model.NotReplaced, Detail: "text " + ev.Key})
 		}
-		put(&e.texts, ev.ID, openPart{e.turn + "-" + ev.ID, notes{By: ev.Subagent}.meta()})
+		put(&e.texts, ev.ID, openPart{e.turn + "-" + ev.ID, ev.Key, notes{By: ev.Subagent}.meta()})
 	case model.TextEnd:
 		delete(e.texts, ev.ID)
 	case model.ToolInput:
@@ -332,8 +334,9 @@ type recorder struct{ *encoder }
 
 func (r recorder) Encode(dst []byte, event model.ChatEvent) []byte {
 	end, isEnd := event.(model.End)
+	dst = r.encoder.Encode(dst, event)
 	if !isEnd {
-		return r.encoder.Encode(dst, event)
+		return dst
 	}
 	waits := false
 	for i, ask := range end.Asks {

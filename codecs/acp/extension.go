@@ -25,6 +25,8 @@ type notes struct {
 
 	// By is the sub-agent that a chunk or a call is from.
 	By string `json:"by,omitzero"`
+	// Wording marks a chunk that only puts into text what other updates say.
+	Wording bool `json:"wording,omitzero"`
 	// Revised says that a call's input replaces all that it had.
 	Revised bool `json:"revised,omitzero"`
 	Denied  bool `json:"denied,omitzero"`

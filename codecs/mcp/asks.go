@@ -81,15 +81,19 @@ func (d *delegation) modelApproves() bool {
 }
 
 // responses reads the answers that a stateless host has sent to the open asks of a run.
-func responses(run *bridge.Run, given sdk.InputResponseMap) (answers []model.Answer) {
+func responses(run *bridge.Run, given sdk.InputResponseMap) []model.Answer {
 	events, _ := run.Log()
 	end, _ := events[len(events)-1].(model.End)
+	return answersTo(end.Asks, given)
+}
+
+func answersTo(asks []model.Ask, given sdk.InputResponseMap) (answers []model.Answer) {
 	byID := sdk.InputResponseMap{}
 	for key, reply := range given {
 		_, id, _ := strings.Cut(key, "-") // see inputRequests
 		byID[id] = reply
 	}
-	for _, ask := range end.Asks {
+	for _, ask := range asks {
 		if reply, ok := byID[ask.ID].(*sdk.ElicitResult); ok && reply != nil {
 			answers = append(answers, readAnswer(ask, reply))
 		}

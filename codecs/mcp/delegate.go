@@ -29,13 +29,22 @@ type cursor struct {
 	returned, shown int
 	// rounds counts the times that the call has asked for input.
 	rounds int
+	// repeat says that the call is one that the host has made before; see repeat.go.
+	repeat bool
 }
 
+const repeatMark = ".r"
+
 func (c cursor) String() string {
-	return fmt.Sprintf("%s.%d.%d.%d", c.turn, c.returned, c.shown, c.rounds)
+	text := fmt.Sprintf("%s.%d.%d.%d", c.turn, c.returned, c.shown, c.rounds)
+	if c.repeat {
+		text += repeatMark
+	}
+	return text
 }
 
 func readCursor(text string) (c cursor, err error) {
+	c.repeat = strings.HasSuffix(text, repeatMark)
 	_, err = fmt.Sscanf(strings.ReplaceAll(text, ".", " "), "%s %d %d %d", &c.turn, &c.returned, &c.shown, &c.rounds)
 	if err != nil || min(c.returned, c.shown, c.rounds) < 0 {
 		return c, fmt.Errorf("%q is not a value that an earlier result gave; leave resume out to start a task", text)
@@ -90,6 +99,11 @@ func (d *delegation) run(ctx context.Context) (*sdk.CallToolResult, error) {
 	patient, stop := context.WithTimeout(ctx, d.Config().MCPWait.Std())
 	defer stop()
 	run, err := d.begin(steady)
+	if err == nil && d.at.repeat {
+		if result, err := d.replay(run); result != nil || err != nil {
+			return result, err
+		}
+	}
 	for err == nil {
 		e, end := d.follow(patient, run)
 		var result *sdk.CallToolResult
@@ -146,7 +160,14 @@ func (d *delegation) begin(ctx context.Context) (run *bridge.Run, err error) {
 	if err != nil {
 		return nil, err
 	}
-	req.ThreadID, req.Messages, req.ByModel = d.args.Thread, []model.Message{message}, !d.modelApproves()
+	if run, err = d.waitingTurn(ctx, message); err != nil {
+		return nil, err
+	}
+	if run != nil {
+		d.at = cursor{turn: run.TurnID, repeat: true}
+		return run, nil
+	}
+	req.ThreadID, req.Messages, req.ByModel = d.threadFor(message), []model.Message{message}, !d.modelApproves()
 	if run, err = d.Bridge.Start(ctx, req); err != nil {
 		return nil, err
 	}

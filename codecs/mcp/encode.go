@@ -5,8 +5,6 @@ import (
 	"encoding/json"
 	"slices"
 	"strings"
-	"unicode"
-	"unicode/utf8"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -161,13 +159,7 @@ func (e *encoder) toolResult(result model.ToolResult) (string, *update) {
 
 func (e *encoder) activity(activity model.Activity) (string, *update) {
 	e.activities = with(e.activities, activity.ID, activity)
-	content := jsonx.Parse(activity.Content)
-	message := cmp.Or(content.String("message"), activity.Type, "Working")
-	for _, entry := range content.Objects("entries") {
-		if entry.String("status") == "in_progress" {
-			message = cmp.Or(entry.String("content"), message)
-		}
-	}
+	message := cmp.Or(codec.ActivityText(activity.Content), activity.Type, "Working")
 	return message, &update{Type: updateActivity, wireCall: wireCall{ID: activity.ID, Name: activity.Type}, Output: activity.Content}
 }
 
@@ -229,16 +221,16 @@ func (e *encoder) lose(what string) {
 	}
 }
 
-// answer joins the texts. Those on either side of a tool call must not run into each other.
+// answer joins the texts, which must not run into each other.
 func (e *encoder) answer() string {
 	var b strings.Builder
+	key := ""
 	for _, text := range e.texts {
-		last, _ := utf8.DecodeLastRuneInString(b.String())
-		first, _ := utf8.DecodeRuneInString(text.String())
-		if text.paragraph && b.Len() > 0 && text.Len() > 0 && !unicode.IsSpace(last) && !unicode.IsSpace(first) {
-			b.WriteString("\n\n")
+		if text.paragraph || text.key != key {
+			b.WriteString(codec.Gap(b.String(), text.String()))
 		}
 		b.WriteString(text.String())
+		key = text.key
 	}
 	return b.String()
 }

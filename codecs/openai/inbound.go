@@ -1,6 +1,7 @@
 package openai
 
 import (
+	"crypto/rand"
 	"net/http"
 	"slices"
 	"time"
@@ -102,13 +103,17 @@ func (in *inbound) complete(w http.ResponseWriter, r *http.Request) {
 	)
 	req, err := in.read(w, r, &body)
 	if err == nil {
+		if text, isTask := backgroundReply(req); isTask {
+			say(w, &body, text)
+			return
+		}
 		run, err = in.threads.start(r.Context(), req, body.String("user"))
 	}
 	if err != nil {
 		refuse(w, err)
 		return
 	}
-	e := &encoder{reply: reply{report: run.Report}, model: req.Agent, created: time.Now().Unix(), withUsage: body.Object("stream_options").Bool("include_usage")}
+	e := newEncoder(&body, run.Report)
 	if body.Bool("stream") {
 		in.Stream(w, r, run, codec.Stream{Refuse: refuse, NewEncoder: func(report func(model.Report)) codec.Encoder {
 			e.report = report
@@ -133,6 +138,30 @@ func (in *inbound) complete(w http.ResponseWriter, r *http.Request) {
 	}
 	run.Sent(completion)
 	respond(w, http.StatusOK, completion)
+}
+
+func newEncoder(request *jsonx.Object, report func(model.Report)) *encoder {
+	return &encoder{
+		reply: reply{report: report}, model: request.String("model"), created: time.Now().Unix(),
+		withUsage: request.Object("stream_options").Bool("include_usage"),
+	}
+}
+
+// say answers a request with a text of the bridge's own.
+func say(w http.ResponseWriter, request *jsonx.Object, text string) {
+	e := newEncoder(request, func(model.Report) {})
+	events := []model.ChatEvent{model.RunStart{RunID: rand.Text()}, model.TextDelta{Text: text}, model.End{Outcome: model.Finished}}
+	if !request.Bool("stream") {
+		completion, _ := e.whole(events) // they have not failed
+		respond(w, http.StatusOK, completion)
+		return
+	}
+	var body []byte
+	for _, event := range events {
+		body = e.Encode(body, event)
+	}
+	w.Header().Set("Content-Type", "text/event-stream")
+	_, _ = w.Write(body) // it fails only if the client has left
 }
 
 func refuse(w http.ResponseWriter, err error) {

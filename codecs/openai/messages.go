@@ -24,7 +24,7 @@ func readMessages(list []*jsonx.Object) (messages []model.Message, err error) {
 		case "user":
 			message.Role = model.User
 		case "assistant":
-			message.Role = model.Assistant
+			message.Role, message.Parts = model.Assistant, answerParts(parts)
 			for _, call := range item.Objects("tool_calls") {
 				function := call.Object("function")
 				message.Parts = append(message.Parts, model.ToolUse{Call: model.ToolCallContext{
@@ -42,6 +42,16 @@ func readMessages(list []*jsonx.Object) (messages []model.Message, err error) {
 		messages = append(messages, message)
 	}
 	return messages, nil
+}
+
+// answerParts takes out of a reply the reasoning that its front end has put in.
+func answerParts(parts []model.Part) []model.Part {
+	for i, part := range parts {
+		if text, ok := part.(model.Text); ok {
+			parts[i] = model.Text{Text: withoutReasoning(text.Text)}
+		}
+	}
+	return parts
 }
 
 func settle(messages []model.Message, result model.ToolResult) bool {

@@ -1,8 +1,10 @@
 package openai
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/base32"
+	"slices"
 	"strings"
 
 	"agentbridge/internal/codec"
@@ -14,58 +16,162 @@ import (
 type reply struct {
 	report func(model.Report)
 
-	runID   string
-	hidden  map[string]bool // the texts of sub-agents
-	spoke   bool
-	apart   bool // the next text comes after a call or a step, and starts a paragraph
-	started int  // calls
+	runID       string
+	clientTools []string
+	texts       map[string]model.TextStart // by id
+	content     column
+	thoughts    column
+	data        codec.DataAnswer
+	progress    codec.Progress
+	files       []model.File
+	labels      map[string]string // of the agent's calls, by id
+
+	started int // calls
 	end     *model.End
 	calls   []model.ToolCallContext
 }
 
+// A column is one of the two strings that a client has of a reply.
+type column struct {
+	// key is that of the text that was added last, and tail the end of it.
+	key, tail string
+}
+
+// add returns a piece of the text with this key, after a break if another text came before it.
+func (c *column) add(key, piece string) string {
+	if key != c.key {
+		piece = codec.Gap(c.tail, piece) + piece
+	}
+	c.key, c.tail = key, piece
+	return piece
+}
+
+// paragraph returns a text that stands by itself.
+func (c *column) paragraph(text string) string {
+	if text != "" && c.tail != "" {
+		text = "\n\n" + text
+	}
+	c.key, c.tail = "", cmp.Or(text, c.tail)
+	return text
+}
+
 // take returns the content or the reasoning that an event adds.
 func (r *reply) take(event model.ChatEvent) (content, reasoning string) {
+	answer := r.data.Take(event)
 	switch e := event.(type) {
 	case model.RunStart:
-		*r = reply{report: r.report, runID: e.RunID, hidden: map[string]bool{}}
+		*r = reply{report: r.report, runID: e.RunID, clientTools: e.ClientTools, texts: map[string]model.TextStart{}, labels: map[string]string{}}
 	case model.TextStart:
-		if r.hidden[e.ID] = e.Subagent != ""; e.Subagent != "" {
+		r.texts[e.ID] = e
+		if e.Subagent != "" {
 			r.lose("the text of a sub-agent")
 		} else if e.Replaces {
+			r.content.key = ""
 			r.report(model.Report{Kind: model.Loss, Code: model.NotReplaced, Detail: "text " + e.ID})
 		}
 	case model.TextDelta:
-		switch {
-		case r.hidden[e.ID] || e.Text == "":
-		case e.Reasoning:
-			return "", e.Text
-		default:
-			return r.say(e.Text), ""
-		}
+		return r.text(e)
 	case model.ToolStart:
 		r.started++
+	case model.ToolInput:
+		return "", r.call(e)
 	case model.ToolResult:
-		r.apart = true
-		r.lose("a call that the agent ran")
+		return "", r.result(e)
 	case model.ToolProgress:
 		r.lose("a call that the agent ran")
-	case model.File, model.Source, model.Data, model.Activity, model.Surface, model.Raw:
+	case model.Activity, model.ActivityDelta:
+		r.lose("files, sources, data and activities")
+		return "", r.note(r.progress.Take(event))
+	case model.File:
+		r.files = append(r.files, e)
+		r.lose("files, sources, data and activities")
+	case model.Source, model.Data, model.Surface, model.Raw:
 		r.lose("files, sources, data and activities")
 	case model.StateSnapshot, model.StateDelta:
 		r.lose("shared state")
 	case model.SubagentStart:
 		r.lose("a sub-agent")
 	case model.End:
-		return r.finish(e), ""
+		return r.wordless(answer, e) + r.finish(e), ""
 	}
 	return "", ""
 }
 
-func (r *reply) say(text string) string {
-	if r.spoke && r.apart {
-		text = "\n\n" + text
+func (r *reply) text(delta model.TextDelta) (content, reasoning string) {
+	start := r.texts[delta.ID]
+	switch {
+	case start.Subagent != "" || delta.Text == "":
+		return "", ""
+	case delta.Reasoning:
+		return "", r.thoughts.add("reasoning", delta.Text)
+	default:
+		return r.content.add(cmp.Or(start.Key, delta.ID), delta.Text), ""
 	}
-	r.spoke, r.apart = true, false
+}
+
+// note shows what the agent is doing. Reasoning is the one place that front ends show
+// apart from the answer.
+func (r *reply) note(line string) string {
+	if line != "" {
+		r.lose("progress, which is shown as reasoning")
+	}
+	return r.thoughts.paragraph(line)
+}
+
+// call notes a call, unless it is the client's.
+func (r *reply) call(input model.ToolInput) string {
+	label := cmp.Or(input.Call.Title, input.Call.Label())
+	r.labels[input.Call.ID] = label
+	if input.Revised || input.Call.Executor == model.ByClient || slices.Contains(r.clientTools, input.Call.Name) {
+		return ""
+	}
+	return r.note("Calling " + label + ".")
+}
+
+func (r *reply) result(result model.ToolResult) string {
+	r.lose("a call that the agent ran")
+	r.content.key = ""
+	label := cmp.Or(r.labels[result.ID], "the call")
+	switch {
+	case result.Late:
+		return ""
+	case result.Denied:
+		return r.note("Did not run " + label + ".")
+	case result.Error != "":
+		return r.note("Could not finish " + label + ".")
+	default:
+		return r.note("Finished " + label + ".")
+	}
+}
+
+// wordless shows an answer that is only data, or only files.
+func (r *reply) wordless(data string, end model.End) string {
+	var blocks []string
+	if data != "" {
+		blocks = append(blocks, data)
+	}
+	if r.content.tail == "" && end.Outcome == model.Finished {
+		for _, file := range r.files {
+			blocks = append(blocks, link(file))
+		}
+	}
+	if blocks == nil {
+		return ""
+	}
+	r.lose("an answer with no words, which is shown as text")
+	return r.content.paragraph(strings.Join(blocks, "\n\n"))
+}
+
+var (
+	escapeLabel   = strings.NewReplacer(`\`, `\\`, "[", `\[`, "]", `\]`, "<", `\<`, "\n", " ", "\r", " ")
+	escapeAddress = strings.NewReplacer("(", "%28", ")", "%29", "<", "%3C", " ", "%20", "\n", "%0A", "\r", "%0D")
+)
+
+func link(file model.File) string {
+	text := "[" + escapeLabel.Replace(cmp.Or(file.Name, "file")) + "](" + escapeAddress.Replace(codec.FileURL(file)) + ")"
+	if strings.HasPrefix(file.MediaType, "image/") && file.Base64 != "" {
+		return "!" + text
+	}
 	return text
 }
 
@@ -95,8 +201,7 @@ func (r *reply) finish(end model.End) string {
 		return ""
 	}
 	r.lose("the form of an ask")
-	r.apart = true
-	return r.say(question + " (Code " + r.token("code", 8) + ")")
+	return r.content.paragraph(question + " (Code " + r.code() + ")")
 }
 
 // token is as random as the run's id, which no client of this route learns.
@@ -104,6 +209,9 @@ func (r *reply) token(purpose string, size int) string {
 	digest := sha256.Sum256([]byte(purpose + r.runID))
 	return base32.StdEncoding.EncodeToString(digest[:])[:size]
 }
+
+// code stands after a question, and shows in a history that its client was asked it.
+func (r *reply) code() string { return r.token("code", 8) }
 
 func (r *reply) id() string { return "chatcmpl-" + r.token("id", 24) }
 

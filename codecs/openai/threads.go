@@ -15,6 +15,7 @@ import (
 
 const (
 	// The search for a thread goes through the caller's latest threads, and reads those that began alike.
+	firstPage      = 10
 	mostThreads    = 2000
 	mostCandidates = 64
 )
@@ -39,6 +40,9 @@ func (t *threads) start(ctx context.Context, req bridge.Request, user string) (*
 	if len(lines) == 0 || !slices.ContainsFunc(all[seen:], hasInput) && (seen == 0 || len(results(all[seen-1])) == 0) {
 		return nil, model.Errorf(model.Invalid, "messages must end with a message of the user, or with the result of a tool")
 	}
+	if chat := chatID(req.Header); chat != "" {
+		return t.startChat(ctx, req, chat, seen)
+	}
 	opening := sha256.Sum256(fmt.Appendf(nil, "%q %q %q", req.Principal, user, lines[0]))
 	family := fmt.Sprintf("chat-%x-", opening[:8])
 	req.ThreadID, req.Whole = family+rand.Text(), true
@@ -49,15 +53,31 @@ func (t *threads) start(ctx context.Context, req bridge.Request, user string) (*
 	lock := &t.locks[opening[0]]
 	lock.Lock()
 	defer lock.Unlock()
-	id, err := t.find(ctx, req, family, outline(all[:seen]))
+	id, turns, err := t.find(ctx, req, family, outline(all[:seen]))
 	if err != nil {
 		return nil, err
 	}
 	if id != "" {
-		system := slices.DeleteFunc(slices.Clone(all[:seen]), func(m model.Message) bool { return m.Role != model.System })
-		req.ThreadID, req.Whole, req.Messages, req.Answers = id, false, slices.Concat(system, all[seen:]), results(all[seen-1])
+		req = continuing(req, id, seen, turns)
 	}
 	return t.bridge.Start(ctx, req)
+}
+
+// continuing cuts a request down to what a thread does not have: the messages from seen on.
+func continuing(req bridge.Request, thread string, seen int, turns []bridge.TurnLog) bridge.Request {
+	all := req.Messages
+	system := slices.DeleteFunc(slices.Clone(all[:seen]), func(m model.Message) bool { return m.Role != model.System })
+	req.ThreadID, req.Whole, req.Messages, req.Answers = thread, false, slices.Concat(system, all[seen:]), results(all[seen-1])
+
+	// The agent needs the documents around a message, but an answer must stand alone.
+	events := turns[len(turns)-1].Events
+	end, _ := events[len(events)-1].(model.End)
+	for i, message := range req.Messages {
+		if typed, wrapped := withoutRetrieval(message.Text()); wrapped && message.Role == model.User && model.ReadReply(end.Asks, typed) != nil {
+			req.Messages[i].Parts = []model.Part{model.Text{Text: typed}}
+		}
+	}
+	return req
 }
 
 func hasInput(message model.Message) bool {
@@ -73,34 +93,46 @@ func results(message model.Message) (answers []model.Answer) {
 	return answers
 }
 
-func (t *threads) find(ctx context.Context, req bridge.Request, family string, want []string) (string, error) {
-	const page = 50
-	read := 0
-	for query := (bridge.Query{Principal: req.Principal, Agent: req.Agent, Limit: page}); query.Offset < mostThreads; query.Offset, query.Limit = query.Offset+query.Limit, 4*query.Limit {
+// find returns the thread that has a history, with its turns, or no id.
+func (t *threads) find(ctx context.Context, req bridge.Request, family string, want []string) (string, []bridge.TurnLog, error) {
+	query := bridge.Query{Principal: req.Principal, Agent: req.Agent, Limit: firstPage}
+	for listed, read := 0, 0; listed < mostThreads; query.Limit *= 4 {
 		list, err := t.bridge.Threads(ctx, query)
 		if err != nil {
-			return "", err
+			return "", nil, err
 		}
 		for _, thread := range list {
+			query.After = thread.Cursor
+			listed++
 			if !strings.HasPrefix(thread.ID, family) {
 				continue
 			}
-			if read++; read > mostCandidates {
-				return "", nil
+			if read == mostCandidates {
+				return "", nil, nil
 			}
-			turns, err := t.bridge.History(ctx, thread.ThreadKey)
-			if err != nil && model.AsError(err, model.Internal).Kind != model.NotFound {
-				return "", err
+			read++
+			turns, err := t.history(ctx, thread.ThreadKey)
+			if err != nil {
+				return "", nil, err
 			}
 			if shown, whole := shown(turns); whole && slices.Equal(shown, want) {
-				return thread.ID, nil
+				return thread.ID, turns, nil
 			}
 		}
 		if len(list) < query.Limit {
 			break
 		}
 	}
-	return "", nil
+	return "", nil, nil
+}
+
+// history returns no turns for a thread that is not there.
+func (t *threads) history(ctx context.Context, key bridge.ThreadKey) ([]bridge.TurnLog, error) {
+	turns, err := t.bridge.History(ctx, key)
+	if err != nil && model.AsError(err, model.Internal).Kind == model.NotFound {
+		return nil, nil
+	}
+	return turns, err
 }
 
 // shown returns the outline of a thread as its client has it, and whether its last reply was completed.
@@ -130,7 +162,7 @@ func shown(turns []bridge.TurnLog) (lines []string, whole bool) {
 // change white space, and many write the time into the system prompt.
 func outline(messages []model.Message) (lines []string) {
 	for _, message := range messages {
-		words := strings.Fields(message.Text())
+		words := strings.Fields(keptText(message))
 		for _, part := range message.Parts {
 			switch p := part.(type) {
 			case model.File:
@@ -144,4 +176,14 @@ func outline(messages []model.Message) (lines []string) {
 		}
 	}
 	return lines
+}
+
+// keptText is a message's text without what front ends add to it or take from it.
+func keptText(message model.Message) string {
+	if message.Role == model.Assistant {
+		// A front end may end a line wherever reasoning came between the words.
+		return strings.Join(strings.Fields(withoutReasoning(message.Text())), "")
+	}
+	typed, _ := withoutRetrieval(message.Text())
+	return typed
 }
