@@ -92,7 +92,7 @@ func TestRepairs(t *testing.T) {
 		"input that is not JSON":   {events{open, model.ToolInputDelta{ID: "c", Text: "[1"}, shut, result, finish}, `call:c +[1 (malformed_event) input:"[1" result:2 finished`},
 		"input finished by whole":  {events{open, model.ToolInputDelta{ID: "c", Text: "[1"}, model.ToolInput{Call: call("c", "[1]")}, result, finish}, "call:c +[1 +] input:[1] result:2 finished"},
 		"a call for the client":    {events{open, args, shut, finish}, "call:c +[1] input:[1] paused:client_tool"},
-		"the agent's, no result":   {events{agents, finish}, "call:c input:{} (missing_result) result: finished"},
+		"the agent's, no result":   {events{agents, finish}, "call:c input:{} (missing_result) result:The_agent_gave_no_result_for_this_call,_so_it_may_not_have_run. finished"},
 		"a call that is cancelled": {events{open, model.End{Outcome: model.Cancelled}}, "call:c input:{} result:The_run_was_cancelled. cancelled"},
 		"an ask with no call":      {events{approval, finish}, "call:c input:[1] paused:approval"},
 		"an ask, then a failure":   {events{approval, model.End{Outcome: model.Failed}}, "call:c input:[1] result:The_run_failed. failed"},
