@@ -42,6 +42,7 @@ func Codecs() []codec.Codec {
 		mcp.Codec,
 		anthropic.Provider.Codec(codec.Codec{}),
 		gemini.Provider.Codec(codec.Codec{}),
+		gemini.Vertex().Codec(codec.Codec{}),
 		ollama.Provider.Codec(codec.Codec{}),
 		openai.Chat.Codec(chat.Codec),
 		openai.Responses.Codec(codec.Codec{}),

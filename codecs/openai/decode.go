@@ -65,6 +65,9 @@ func (d *Decoder) delta(delta *jsonx.Object, emit func(model.ChatEvent)) {
 	if text := d.deltas.Member(delta, "content", "content"); text != "" {
 		emit(model.TextDelta{Text: text})
 	}
+	for _, part := range delta.Objects("content") {
+		d.part(part, emit)
+	}
 	d.refusal += delta.String("refusal")
 	for _, call := range delta.Objects("tool_calls") {
 		index, id, function := call.Int("index"), call.String("id"), call.Object("function")
@@ -84,7 +87,27 @@ func (d *Decoder) delta(delta *jsonx.Object, emit func(model.ChatEvent)) {
 		id = d.byIndex[index]
 		if text := d.deltas.Member(function, "arguments", id); text != "" {
 			emit(model.ToolInputDelta{ID: id, Text: text})
+		} else if whole := function.Peek("arguments"); jsonx.IsObject(whole) { // Mistral may send them so
+			emit(model.ToolInputDelta{ID: id, Text: string(whole)})
 		}
+	}
+}
+
+var thinkingPart = codec.Extra(kind, []byte(`{"field":"thinking"}`))
+
+// part reads one item of content that is an array, as Mistral's is when its model reasons.
+func (d *Decoder) part(part *jsonx.Object, emit func(model.ChatEvent)) {
+	switch partType := part.String("type"); partType {
+	case "text":
+		emit(model.TextDelta{Text: d.deltas.Member(part, "text", "content")})
+	case "thinking":
+		text := part.String("thinking")
+		for _, piece := range part.Objects("thinking") {
+			text += d.deltas.Member(piece, "text", "thinking")
+		}
+		emit(model.TextDelta{Text: text, Reasoning: true, Extra: thinkingPart})
+	default:
+		emit(codec.Lost("content of the type " + partType))
 	}
 }
 
@@ -95,7 +118,7 @@ func (d *Decoder) Finish(emit func(model.ChatEvent)) {
 	case d.failure != nil:
 	case d.reason == "":
 		end.Err = model.Errorf(model.BadReply, "its reply was cut off before the end")
-	case d.reason == length:
+	case d.reason == length || d.reason == "model_length":
 		end.Err = model.Errorf(model.Truncated, "the model ran out of tokens before the end of its reply")
 	case d.reason == contentFilter || d.refusal != "":
 		end.Err = &model.Error{Kind: model.Refused, Detail: "the model, or its content filter, would not answer", Said: d.refusal}

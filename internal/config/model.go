@@ -14,8 +14,12 @@ type ModelBacked struct {
 	Knowledge []Path `yaml:"knowledge"`
 	// MaxSteps bounds the calls of the model in one turn. Default 25.
 	MaxSteps int `yaml:"max_steps"`
-	// MaxTokens bounds the output of one call. Default: the provider's, and 8192 for Anthropic.
+	// MaxTokens bounds the output of one call. Default: the provider's, or for Anthropic what suits the model.
 	MaxTokens int `yaml:"max_tokens"`
+	// ContextTokens is how much the model takes, so that older turns are summarized ahead of that. Default: when the provider says so.
+	ContextTokens int `yaml:"context_tokens"`
+	// MaxToolResult bounds what the model reads of one tool's result. Default 64KiB.
+	MaxToolResult Size `yaml:"max_tool_result"`
 	// Options are added to each request, in the provider's own terms.
 	Options Schema `yaml:"options"`
 	// KeyVariable names the environment variable with the API key. Default: the provider's usual one.

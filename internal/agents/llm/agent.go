@@ -1,5 +1,5 @@
 // Package llm makes an agent of a language model, instructions and tools. One loop
-// serves every provider, and keeps nothing between runs but the bridge's transcript.
+// serves every provider, and keeps a thread in the bridge's transcript and its own checkpoint.
 package llm
 
 import (
@@ -8,9 +8,12 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"maps"
+	"net/http"
 	"os"
 	"slices"
 	"strings"
+	"sync"
 
 	"agentbridge/internal/codec"
 	"agentbridge/internal/wire/jsonx"
@@ -38,11 +41,14 @@ type agent struct {
 	provider     Provider
 	target       codec.Target
 	endpoint     codec.Endpoint
+	listHeaders  http.Header
 	keyVariables []string
 	needsKey     bool
 	capabilities []capability
 	skills       []model.Skill
 	team         *team // if it has sub-agents
+	// quirks has a []*Quirk for each model that has shown some.
+	quirks sync.Map
 }
 
 // Codec returns the provider's row for the table of codecs. inbound is the codec
@@ -68,6 +74,13 @@ func (p Provider) dial(target codec.Target) (model.Agent, error) {
 	target.Secrets = slices.Concat(target.Secrets, p.KeyVariables, a.keyVariables)
 	a.target = target
 
+	a.listHeaders, target.Settings.Headers = http.Header{}, maps.Clone(target.Settings.Headers)
+	for name, value := range target.Settings.Headers {
+		if slices.Contains(p.ListHeaders, http.CanonicalHeaderKey(name)) {
+			a.listHeaders.Set(name, value)
+			delete(target.Settings.Headers, name)
+		}
+	}
 	var err error
 	if a.endpoint, err = target.Endpoint(base); err != nil {
 		return nil, err
@@ -109,6 +122,13 @@ func (a *agent) Close() (err error) {
 		err = errors.Join(err, c.Close())
 	}
 	return err
+}
+
+// baseURL leaves out the query, which the SDKs would drop or put in the wrong place.
+func (a *agent) baseURL() string {
+	base := *a.endpoint.URL
+	base.RawQuery, base.ForceQuery = "", false
+	return base.String()
 }
 
 func (a *agent) key() (string, error) {

@@ -2,13 +2,9 @@ package llm
 
 import (
 	"cmp"
-	"encoding/base64"
-	"fmt"
 	"slices"
 	"strings"
 
-	"agentbridge/internal/codec"
-	"agentbridge/internal/wire/jsonx"
 	"agentbridge/model"
 )
 
@@ -53,72 +49,61 @@ func stepsTaken(history []model.Message) (steps int) {
 	return steps
 }
 
-// A prompter turns a transcript into the form of [Request.Messages].
-type prompter struct {
-	takes    func(model.File) bool
-	messages []model.Message
-	losses   []model.Report
+// A place names a user's message, or a step of the reply to it, for as long as the thread lasts.
+type place struct {
+	// Turn is the id of the user's message.
+	Turn string
+	// Step counts from 1, and is 0 for the message itself.
+	Step int `json:",omitzero"`
 }
 
-func prompt(history []model.Message, takes func(model.File) bool) ([]model.Message, []model.Report) {
-	p := prompter{takes: takes}
+// An entry is a user's message, or what one call of the model added to its reply.
+type entry struct {
+	place
+	parts []model.Part
+	// files is what a view shows of the files in the results of a step.
+	files []model.Part
+}
+
+func (e entry) isUser() bool { return e.Step == 0 }
+
+func (e entry) results() (uses []model.ToolUse) {
+	for _, part := range e.parts {
+		if use, ok := part.(model.ToolUse); ok {
+			uses = append(uses, use)
+		}
+	}
+	return uses
+}
+
+// split cuts a transcript into entries. It leaves out system messages, the work of
+// sub-agents, and steps that neither said nor did anything.
+func split(history []model.Message) (entries []entry) {
+	var at place
 	for _, message := range history {
 		switch message.Role {
 		case model.User:
-			p.user(message.Parts)
+			at = place{Turn: message.ID}
+			entries = append(entries, entry{place: at, parts: message.Parts})
 		case model.Assistant:
-			p.assistant(message.Parts)
-		}
-	}
-	return p.messages, p.losses
-}
-
-func (p *prompter) user(parts []model.Part) {
-	var kept []model.Part
-	for _, part := range parts {
-		switch part := part.(type) {
-		case model.Text:
-			if part.Text != "" {
-				kept = append(kept, part)
+			for _, parts := range steps(message.Parts) {
+				at.Step++
+				entries = append(entries, entry{place: at, parts: parts})
 			}
-		case model.File:
-			kept = append(kept, p.file(part))
-		case model.Data:
-			kept = append(kept, model.Text{Text: strings.TrimSpace(part.Name + "\n" + string(part.Value))})
 		}
 	}
-	if kept != nil {
-		p.messages = append(p.messages, model.Message{Role: model.User, Parts: kept})
-	}
+	return entries
 }
 
-// file makes text of a text file, and a note of one that the provider would refuse,
-// since that would spoil every later turn too.
-func (p *prompter) file(file model.File) model.Part {
-	mediaType := codec.MediaType(file)
-	if file.Base64 != "" && (strings.HasPrefix(mediaType, "text/") || mediaType == "application/json") {
-		if text, err := base64.StdEncoding.DecodeString(file.Base64); err == nil {
-			return model.Text{Text: fmt.Sprintf("The file %q:\n\n%s", file.Name, text)}
-		}
-	}
-	if p.takes(file) {
-		return file
-	}
-	p.losses = append(p.losses, codec.Lost("a file that the provider does not take"))
-	return model.Text{Text: fmt.Sprintf("(The file %q, of type %s, was attached, but cannot be shown to you.)", cmp.Or(file.Name, file.URL), mediaType)}
-}
-
-// assistant splits a reply into its steps. The files that tools returned follow
-// their step as the user's, which is the one place where every provider takes them.
-func (p *prompter) assistant(parts []model.Part) {
-	var step, files []model.Part
+// steps splits a reply at its marks or, if a client wrote it without any, where text follows a call.
+func steps(parts []model.Part) (all [][]model.Part) {
+	var step []model.Part
 	marked, called, spoke := slices.ContainsFunc(parts, isStep), false, false
 	flush := func() {
 		if called || spoke {
-			p.messages = append(p.messages, model.Message{Role: model.Assistant, Parts: step})
+			all = append(all, step)
 		}
-		p.user(files)
-		step, files, called, spoke = nil, nil, false, false
+		step, called, spoke = nil, false, false
 	}
 	for _, part := range parts {
 		switch part := part.(type) {
@@ -133,52 +118,34 @@ func (p *prompter) assistant(parts []model.Part) {
 			if called && !marked {
 				flush()
 			}
-			step, spoke = append(step, part), spoke || !part.Reasoning && part.Text != ""
+			step, spoke = append(step, part), spoke || !part.Reasoning && !IsBlank(part.Text)
+		case model.File:
+			if part.Subagent == "" && !called {
+				step, spoke = append(step, part), true
+			}
 		case model.ToolUse:
-			if part.Call.Subagent != "" {
-				continue
-			}
-			part.Result = cmp.Or(part.Result, &model.ToolResult{Error: "This call was not run."})
-			if !jsonx.IsObject(part.Call.Input) {
-				part.Call.Input = model.JSON(`{}`)
-			}
-			part.Call.Name = SafeName(part.Call.Label())
-			step, called = append(step, part), true
-			for _, file := range part.Result.Files {
-				files = append(files, model.Text{Text: "A file from the tool " + part.Call.Name + ":"}, file)
+			if part.Call.Subagent == "" {
+				part.Result = cmp.Or(part.Result, &model.ToolResult{Error: "This call was not run."})
+				step, called = append(step, part), true
 			}
 		}
 	}
 	flush()
+	return all
 }
 
-// Output is a call's result as the model reads it.
-func Output(use model.ToolUse) string {
-	text := ""
-	if use.Result.Output != nil {
-		text = jsonx.ToText(use.Result.Output)
+// through counts the entries up to and including a place. It is 0 for a place that they do not have.
+func through(entries []entry, last *place) int {
+	if last == nil {
+		return 0
 	}
-	if use.Result.Error != "" {
-		return strings.TrimSpace("Error: " + use.Result.Error + "\n\n" + text)
-	}
-	return cmp.Or(text, "(no output)")
-}
-
-// SafeName replaces the characters that some provider refuses in the name or the id of a call.
-func SafeName(name string) string {
-	return strings.Map(func(r rune) rune {
-		if r == '-' || r >= '0' && r <= '9' || r >= 'a' && r <= 'z' || r >= 'A' && r <= 'Z' {
-			return r
+	for i, e := range slices.Backward(entries) {
+		if e.Turn == last.Turn && e.Step <= last.Step {
+			return i + 1
 		}
-		return '_'
-	}, name)
+	}
+	return 0
 }
 
-// IsImage reports whether a file is an image of a type that providers read.
-func IsImage(file model.File) bool {
-	return slices.Contains([]string{"image/png", "image/jpeg", "image/gif", "image/webp"}, file.MediaType) ||
-		file.MediaType == "image/*" && file.URL != ""
-}
-
-// IsPDF reports whether a file is a PDF.
-func IsPDF(file model.File) bool { return file.MediaType == "application/pdf" }
+// IsBlank reports whether a text is only white space, which some providers refuse.
+func IsBlank(text string) bool { return strings.TrimSpace(text) == "" }

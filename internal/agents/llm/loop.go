@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 
+	"agentbridge/internal/agents/llm/schema"
 	"agentbridge/internal/config"
 	"agentbridge/internal/wire/jsonx"
 	"agentbridge/model"
@@ -26,6 +27,7 @@ type run struct {
 	*agent
 	call    model.Call
 	tools   []tool
+	names   toolNames
 	history []model.Message
 	stop    context.CancelFunc
 
@@ -119,7 +121,7 @@ func (r *run) fail(err *model.Error) error {
 // prepare returns what is the same in every call of the model.
 func (r *run) prepare(ctx context.Context) (req Request, err error) {
 	settings := r.target.Settings
-	req = Request{URL: r.endpoint.URL.String(), MaxTokens: settings.MaxTokens, Options: settings.Options, Model: settings.Model}
+	req = Request{URL: r.baseURL(), Header: r.listHeaders, MaxTokens: settings.MaxTokens, Options: settings.Options, Model: settings.Model}
 	if len(settings.Models) > 0 {
 		if req.Model, err = r.target.Model(r.call, nil); err != nil {
 			return req, err
@@ -142,10 +144,13 @@ func (r *run) prepare(ctx context.Context) (req Request, err error) {
 		if r.tool(t.Name) != nil {
 			return req, &model.Error{Kind: model.Invalid, Phase: model.PhaseAdmit, Detail: fmt.Sprintf("the client's tool %q has the name of one of its own", t.Name)}
 		}
-		if !jsonx.IsObject(t.Parameters) {
-			t.Parameters = model.JSON(`{"type":"object","properties":{}}`)
+		if !slices.ContainsFunc(req.Tools, func(other model.Tool) bool { return other.Name == t.Name }) {
+			req.Tools = append(req.Tools, t)
 		}
-		req.Tools = append(req.Tools, t)
+	}
+	r.names = newToolNames(req.Tools)
+	for i, t := range req.Tools {
+		req.Tools[i].Name, req.Tools[i].Parameters = r.names.shown(t.Name), schema.Portable(t.Parameters)
 	}
 
 	system := append([]string{settings.Instructions}, offered...)
@@ -157,7 +162,7 @@ func (r *run) prepare(ctx context.Context) (req Request, err error) {
 	for _, item := range r.call.Context {
 		system = append(system, "Context from the app ("+item.Description+"):\n\n"+item.Value)
 	}
-	req.System = strings.Join(slices.DeleteFunc(system, func(text string) bool { return text == "" }), "\n\n")
+	req.System = strings.Join(slices.DeleteFunc(system, IsBlank), "\n\n")
 	return req, nil
 }
 
@@ -217,6 +222,7 @@ func (r *run) execute(ctx context.Context, calls []*model.Part, approved map[str
 		call.ID = keyOf(call)
 		answer, granted := approved[call.ID]
 		switch {
+		case !jsonx.IsObject(call.Input): // there is nothing to approve: invoke answers with an error
 		case call.Executor == model.ByClient:
 			r.ask(model.Ask{Kind: model.ClientTool, Call: call})
 			continue
@@ -243,15 +249,19 @@ func (r *run) execute(ctx context.Context, calls []*model.Part, approved map[str
 }
 
 func (r *run) invoke(ctx context.Context, t *tool, call model.ToolCallContext) (model.ToolResult, error) {
+	if !jsonx.IsObject(call.Input) {
+		const quoted = 2000
+		return model.ToolResult{}, fmt.Errorf("the arguments are not a valid JSON object, so the tool was not run; call it again. They were: %s", shorten(jsonx.ToText(call.Input), quoted))
+	}
 	if t != nil {
 		return t.run(ctx, r, call)
 	}
 	names := []string{}
 	for _, t := range r.tools {
-		names = append(names, t.Name)
+		names = append(names, r.names.shown(t.Name))
 	}
 	for _, t := range r.call.Tools {
-		names = append(names, t.Name)
+		names = append(names, r.names.shown(t.Name))
 	}
 	return model.ToolResult{}, fmt.Errorf("there is no tool named %q%s", call.Name, config.Suggest(call.Name, names))
 }

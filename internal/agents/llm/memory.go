@@ -17,6 +17,8 @@ type memory struct {
 	Waiting map[string]wait
 	// Drawers are the threads of the tasks that have drawn a surface.
 	Drawers []bridge.ThreadKey `json:",omitzero"`
+	// View is what the model is shown of the transcript.
+	View view `json:",omitzero"`
 }
 
 // A wait is where an unfinished call goes on: in a sub-agent's thread, or with the answers to an MCP server's questions.
@@ -44,6 +46,13 @@ func (m *memory) wait(r *run, call string, w wait) {
 	if m.Waiting[call] = w; w == (wait{}) {
 		delete(m.Waiting, call)
 	}
+	r.emit(model.Checkpoint{Value: jsonx.Marshal(m)})
+}
+
+func (m *memory) setView(r *run, v view) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.View = v
 	r.emit(model.Checkpoint{Value: jsonx.Marshal(m)})
 }
 

@@ -1,17 +1,11 @@
 package llm
 
 import (
-	"bytes"
-	"cmp"
 	"context"
-	"errors"
-	"io"
 	"net/http"
-	"strings"
+	"regexp"
+	"slices"
 
-	"agentbridge/internal/codec"
-	"agentbridge/internal/signin/discovery"
-	"agentbridge/internal/wire/capture"
 	"agentbridge/internal/wire/jsonx"
 	"agentbridge/model"
 )
@@ -26,27 +20,55 @@ type Provider struct {
 	KeyVariables []string
 	// Keyless says that the default URL needs no key.
 	Keyless bool
+	// Credentials names what the provider signs in with, if that is not a key.
+	Credentials string
 	// Takes reports whether a file can be sent. Text files have become text by then.
 	Takes func(model.File) bool
+	// TakesOwn says that the files which the model has generated go back to it.
+	TakesOwn bool
+	// ListHeaders are headers that Stream adds to. Their configured values come in [Request.Header].
+	ListHeaders []string
+	// Quirks are those that a server of this API may turn out to have.
+	Quirks []*Quirk
 	// Stream calls the model once. It emits text and reasoning with no ids, and
 	// calls as ToolStart and ToolInputDelta. A TextEnd adds its Extra to the open
 	// text, or to an empty one. A reply that is not whole is an error.
 	Stream func(ctx context.Context, req Request, emit func(model.ChatEvent)) (model.Usage, error)
 }
 
+// A Quirk is a way in which some servers or models of an API differ. The agent learns of
+// it from a refusal, and keeps to it for that model if the request then succeeds.
+type Quirk struct {
+	// Refusal matches the body of the error.
+	Refusal *regexp.Regexp
+}
+
+// NewQuirk returns the quirk of servers whose error matches a pattern, in any case.
+func NewQuirk(pattern string) *Quirk { return &Quirk{Refusal: anyCase(pattern)} }
+
+func anyCase(pattern string) *regexp.Regexp { return regexp.MustCompile("(?is)" + pattern) }
+
 // A Request is one call of a model.
 type Request struct {
+	// URL has no query. Client adds the configured one to each request.
 	URL, Key string
+	Header   http.Header
 	Client   *http.Client
 
 	Model, System string
-	// Messages hold text and files from the user, and one step to each of the
-	// assistant's: text, reasoning, and calls, all of which have a result.
-	Messages  []model.Message
+	// Messages begin with the user's, and their roles alternate. The user's hold text and
+	// files. Each of the assistant's is one step: text, reasoning, and calls, all of which
+	// have a result. After a step with calls comes another step, or the files of its results.
+	Messages []model.Message
+	// Tools have names and schemas that every provider takes.
 	Tools     []model.Tool
 	MaxTokens int
 	Options   map[string]any
+	Quirks    []*Quirk
 }
+
+// Has reports whether the server is known to have a quirk.
+func (r Request) Has(quirk *Quirk) bool { return slices.Contains(r.Quirks, quirk) }
 
 // Object is a JSON object under construction.
 type Object = map[string]any
@@ -82,59 +104,5 @@ func Stopped(reason string) error {
 
 // Failed is the error that a provider reports within a stream, as text or as its JSON.
 func Failed(said string) error {
-	return &model.Error{Kind: model.AgentFailed, Detail: "the provider reported an error", Said: complaint(said)}
+	return &failure{err: &model.Error{Kind: model.AgentFailed, Detail: "the provider reported an error", Said: complaint(said)}, body: said}
 }
-
-// complaint takes the message out of an error body.
-func complaint(body string) string {
-	parsed := jsonx.Parse([]byte(body))
-	return cmp.Or(parsed.Object("error").String("message"), parsed.String("error"), parsed.String("message"), body)
-}
-
-// A tap lies under an SDK for one call, and keeps what became of its last attempt.
-// So every provider's refusals read alike, and none quotes a key.
-type tap struct {
-	next    http.RoundTripper
-	refusal *model.Error
-}
-
-func (t *tap) client() *http.Client {
-	return &http.Client{Transport: t, CheckRedirect: discovery.WithinOrigin}
-}
-
-func (t *tap) RoundTrip(req *http.Request) (*http.Response, error) {
-	resp, err := t.next.RoundTrip(req)
-	switch t.refusal = nil; {
-	case err != nil:
-		t.refusal = codec.Unreached(err)
-	case resp.StatusCode >= http.StatusBadRequest:
-		var body bytes.Buffer
-		refused := *resp
-		refused.Body = struct {
-			io.Reader
-			io.Closer
-		}{io.TeeReader(resp.Body, &body), resp.Body}
-		t.refusal, resp.Body = codec.Refusal(&refused), io.NopCloser(&body)
-		t.refusal.Said = complaint(t.refusal.Said)
-	default:
-		capture.From(req.Context()).Body(resp)
-	}
-	return resp, err
-}
-
-func (t *tap) explain(err error, key string) *model.Error {
-	failure, known := errors.AsType[*model.Error](err)
-	switch {
-	case t.refusal != nil:
-		failure = t.refusal
-	case !known:
-		failure = &model.Error{Kind: model.BadReply, Detail: "its reply broke off, or cannot be read", Said: err.Error()}
-	}
-	if len(key) >= shortestKey {
-		failure.Said = strings.ReplaceAll(failure.Said, key, "[redacted]")
-	}
-	return failure
-}
-
-// shortestKey tells keys from the placeholders that local servers are given.
-const shortestKey = 8

@@ -56,7 +56,7 @@ func TestAReplyThatFallsShortFails(t *testing.T) {
 				cases[strings.Replace(p.answer, p.ending, word, 1)] = kind
 			}
 			if p.kind == "openai" {
-				cases[calling("weather", `{"city":`)] = model.BadReply
+				cases[calling("", `{}`)] = model.BadReply
 			}
 			for reply, want := range cases {
 				d, _ := start(t, "", agents{"a": {Target: p.serve(t, reply).target}}, nil, io.Discard)

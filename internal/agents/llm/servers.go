@@ -2,7 +2,6 @@ package llm
 
 import (
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"maps"
@@ -97,15 +96,5 @@ func (a *agent) Side(ctx context.Context, call model.SideCall) (model.JSON, erro
 	return mcpclient.Side(ctx, call, func(s *mcpclient.Server, tool string) string { return toolName(names[s], tool) }, clients...)
 }
 
-// longestName is the most that every provider takes.
-const longestName = 64
-
 // toolName always has the server's name, so that no server can claim a tool that the policy allows for another.
-func toolName(server, tool string) string {
-	name := SafeName(server + "_" + tool)
-	if len(name) > longestName {
-		digest := sha256.Sum256([]byte(name))
-		name = fmt.Sprintf("%s_%x", name[:longestName-9], digest[:4])
-	}
-	return name
-}
+func toolName(server, tool string) string { return fitName(SafeName(server + "_" + tool)) }

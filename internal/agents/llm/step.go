@@ -2,7 +2,6 @@ package llm
 
 import (
 	"cmp"
-	"context"
 	"crypto/rand"
 	"slices"
 	"strings"
@@ -14,6 +13,9 @@ import (
 // A step passes on one reply of the model as it streams, and builds its message.
 type step struct {
 	*run
+	// accepted, if set, is called before the first output.
+	accepted func()
+
 	begun bool
 	parts []model.Part
 	text  *model.Text // that is open
@@ -28,27 +30,20 @@ type streamedCall struct {
 	input  strings.Builder
 }
 
-func (r *run) step(ctx context.Context, req Request) (model.Message, *model.Error) {
-	var losses []model.Report
-	req.Messages, losses = prompt(r.history, r.provider.Takes)
-	s, under := &step{run: r}, &tap{next: r.endpoint.Plain}
-	req.Client = under.client()
-	usage, err := r.provider.Stream(ctx, req, s.take)
-	if s.begun || usage != (model.Usage{}) {
-		usage.Provider, usage.Model = r.provider.Kind, req.Model
-		r.count(usage)
-	}
-	if s.closeText(); err != nil {
-		return model.Message{}, under.explain(err, req.Key)
-	}
-	for _, loss := range losses {
-		r.emit(loss)
-	}
-	// No call is complete until all are, so that none of a faulty reply can be run.
+// complete returns the message of a whole reply. No call is complete until all are, so that
+// none of a faulty reply can be run.
+func (s *step) complete() (model.Message, *model.Error) {
 	for _, call := range s.calls {
-		call.Input = model.JSON(cmp.Or(strings.TrimSpace(call.input.String()), "{}"))
-		if call.Name == "" || !jsonx.Valid(call.Input) || !jsonx.IsObject(call.Input) {
-			return model.Message{}, model.Errorf(model.BadReply, "the model wrote a tool call that has no name, or whose input is not a JSON object")
+		if call.Name == "" {
+			return model.Message{}, model.Errorf(model.BadReply, "the model wrote a tool call that has no name")
+		}
+		input := strings.TrimSpace(call.input.String())
+		switch call.Input = model.JSON(input); {
+		case jsonx.IsNull(call.Input):
+			call.Input = model.JSON(`{}`)
+		case !jsonx.Valid(call.Input) || !jsonx.IsObject(call.Input):
+			// Not even a client's tool gets it: the agent answers with an error.
+			call.Input, call.Executor = jsonx.Quote(input), model.ByAgent
 		}
 	}
 	return s.message(), nil
@@ -66,14 +61,17 @@ func (s *step) message() model.Message {
 
 // begin is put off until the provider answers, so that a refusal can be the client's status.
 func (s *step) begin() {
-	if !s.begun {
-		s.begun, s.parts = true, append(s.parts, model.StepStart{})
-		s.emit(model.StepStart{})
+	if s.begun {
+		return
 	}
+	if s.accepted != nil {
+		s.accepted()
+	}
+	s.begun, s.parts = true, append(s.parts, model.StepStart{})
+	s.emit(model.StepStart{})
 }
 
 func (s *step) take(event model.ChatEvent) {
-	s.begin()
 	switch e := event.(type) {
 	case model.TextDelta:
 		if e.Text != "" {
@@ -99,15 +97,19 @@ func (s *step) take(event model.ChatEvent) {
 			}
 		}
 	case model.File:
+		s.begin()
 		s.closeText()
+		s.parts = append(s.parts, e)
 		s.emit(e)
 	case model.Source, model.Report:
+		s.begin()
 		s.emit(e)
 	}
 }
 
 func (s *step) openText(reasoning bool) {
 	if s.text == nil || s.text.Reasoning != reasoning {
+		s.begin()
 		s.closeText()
 		s.text = &model.Text{ID: rand.Text(), Reasoning: reasoning}
 		s.emit(model.TextStart{ID: s.text.ID, Reasoning: reasoning})
@@ -125,7 +127,9 @@ func (s *step) closeText() {
 
 // startCall gives a call an id of its own where the provider has none, or repeats one.
 func (s *step) startCall(context model.ToolCallContext) {
+	s.begin()
 	s.closeText()
+	context.Name = s.names.real(context.Name)
 	call := &streamedCall{ToolCallContext: context, theirs: context.ID, place: len(s.parts)}
 	if call.ID == "" || hasCall(s.history, call.ID) || slices.ContainsFunc(s.calls, func(c *streamedCall) bool { return c.ID == call.ID }) {
 		call.ID = "call_" + rand.Text()

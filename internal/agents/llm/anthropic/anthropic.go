@@ -5,7 +5,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"maps"
+	"strings"
 
 	sdk "github.com/anthropics/anthropic-sdk-go"
 	"github.com/anthropics/anthropic-sdk-go/option"
@@ -17,22 +17,24 @@ import (
 	"agentbridge/model"
 )
 
-const (
-	kind = "anthropic"
-	// defaultTokens is there because the API has no default.
-	defaultTokens = 8192
-)
+const kind = "anthropic"
 
 // Provider is the Messages API.
 var Provider = llm.Provider{
 	Kind: kind, URL: "https://api.anthropic.com", URLVariable: "ANTHROPIC_BASE_URL", KeyVariables: []string{"ANTHROPIC_API_KEY"},
-	Takes:  func(file model.File) bool { return llm.IsImage(file) || llm.IsPDF(file) },
+	Takes:       func(file model.File) bool { return llm.IsImage(file) || llm.IsPDF(file) },
+	ListHeaders: []string{betaHeader}, Quirks: []*llm.Quirk{noCaching, noBinding, shortOutput},
 	Stream: stream,
 }
 
 func stream(ctx context.Context, req llm.Request, emit func(model.ChatEvent)) (usage model.Usage, err error) {
-	service := sdk.NewMessageService(option.WithBaseURL(req.URL), option.WithHTTPClient(req.Client), option.WithAPIKey(req.Key), option.WithoutOpenTelemetry())
-	events := service.NewStreaming(ctx, param.Override[sdk.MessageNewParams](body(req)))
+	options := []option.RequestOption{option.WithBaseURL(req.URL), option.WithHTTPClient(req.Client), option.WithAPIKey(req.Key), option.WithoutOpenTelemetry()}
+	body, betas := request(req)
+	if len(betas) > 0 {
+		options = append(options, option.WithHeader(betaHeader, strings.Join(betas, ",")))
+	}
+	service := sdk.NewMessageService(options...)
+	events := service.NewStreaming(ctx, param.Override[sdk.MessageNewParams](body))
 	defer func() { _ = events.Close() }()
 	var (
 		reason, signature string
@@ -97,60 +99,4 @@ func outcome(reason string) error {
 	default:
 		return llm.Stopped(reason)
 	}
-}
-
-func body(req llm.Request) model.JSON {
-	var messages, tools []llm.Object
-	for _, message := range req.Messages {
-		var content, results []llm.Object
-		for _, part := range message.Parts {
-			if block := block(part); block != nil {
-				content = append(content, block)
-			}
-			if use, ok := part.(model.ToolUse); ok {
-				results = append(results, llm.Object{"type": "tool_result", "tool_use_id": llm.SafeName(use.Call.ID), "content": llm.Output(use), "is_error": use.Result.Error != ""})
-			}
-		}
-		// The API joins messages of one role that follow each other.
-		if messages = append(messages, llm.Object{"role": message.Role, "content": content}); results != nil {
-			messages = append(messages, llm.Object{"role": "user", "content": results})
-		}
-	}
-	body := llm.Object{"model": req.Model, "messages": messages, "max_tokens": cmp.Or(req.MaxTokens, defaultTokens)}
-	for _, tool := range req.Tools {
-		tools = append(tools, llm.Object{"name": tool.Name, "description": tool.Description, "input_schema": tool.Parameters})
-		body["tools"] = tools
-	}
-	if req.System != "" {
-		body["system"] = req.System
-	}
-	maps.Copy(body, req.Options)
-	return jsonx.Marshal(body)
-}
-
-// block leaves out reasoning that Anthropic has not signed, which it would refuse.
-func block(part model.Part) llm.Object {
-	switch p := part.(type) {
-	case model.Text:
-		switch kept := jsonx.Parse(p.Extra.For(kind)); {
-		case !p.Reasoning && p.Text != "":
-			return llm.Object{"type": "text", "text": p.Text}
-		case kept.String("signature") != "":
-			return llm.Object{"type": "thinking", "thinking": p.Text, "signature": kept.String("signature")}
-		case kept.String("data") != "":
-			return llm.Object{"type": "redacted_thinking", "data": kept.String("data")}
-		}
-	case model.File:
-		source := llm.Object{"type": "base64", "media_type": p.MediaType, "data": p.Base64}
-		if p.URL != "" {
-			source = llm.Object{"type": "url", "url": p.URL}
-		}
-		if llm.IsPDF(p) {
-			return llm.Object{"type": "document", "source": source}
-		}
-		return llm.Object{"type": "image", "source": source}
-	case model.ToolUse:
-		return llm.Object{"type": "tool_use", "id": llm.SafeName(p.Call.ID), "name": p.Call.Name, "input": p.Call.Input}
-	}
-	return nil
 }

@@ -1,4 +1,4 @@
-// Package gemini calls models through the Gemini API, on the official SDK.
+// Package gemini calls models through the Gemini API or Vertex AI, on the official SDK.
 package gemini
 
 import (
@@ -6,7 +6,6 @@ import (
 	"context"
 	"encoding/base64"
 	"errors"
-	"math"
 	"path"
 	"slices"
 	"strings"
@@ -24,17 +23,26 @@ const kind = "gemini"
 // Provider is the Gemini API.
 var Provider = llm.Provider{
 	Kind: kind, URL: "https://generativelanguage.googleapis.com", URLVariable: "GOOGLE_GEMINI_BASE_URL", KeyVariables: []string{"GEMINI_API_KEY", "GOOGLE_API_KEY"},
-	Takes: func(file model.File) bool {
-		class, subtype, _ := strings.Cut(file.MediaType, "/")
-		return llm.IsPDF(file) || subtype != "*" && subtype != "svg+xml" && slices.Contains([]string{"image", "audio", "video"}, class)
+	Takes: takes, TakesOwn: true,
+	Stream: func(ctx context.Context, req llm.Request, emit func(model.ChatEvent)) (model.Usage, error) {
+		config := clientConfig(req)
+		config.Backend = genai.BackendGeminiAPI
+		config.APIKey = cmp.Or(req.Key, "none") // the SDK insists on one, though a gateway may not
+		return stream(ctx, config, req, emit)
 	},
-	Stream: stream,
+}
+
+func takes(file model.File) bool {
+	class, subtype, _ := strings.Cut(file.MediaType, "/")
+	return llm.IsPDF(file) || subtype != "*" && subtype != "svg+xml" && slices.Contains([]string{"image", "audio", "video"}, class)
 }
 
 // kept is what Gemini needs back with a part.
 type kept struct {
 	Signature []byte `json:"signature,omitempty"`
 	ID        string `json:"id,omitempty"`
+	// Draft marks an image that the model made while it thought.
+	Draft bool `json:"draft,omitzero"`
 }
 
 func (k kept) extra() *model.Extra { return codec.Extra(kind, jsonx.Marshal(k)) }
@@ -44,16 +52,20 @@ func recall(extra *model.Extra) (k kept, ours bool) {
 	return k, ours
 }
 
-func stream(ctx context.Context, req llm.Request, emit func(model.ChatEvent)) (usage model.Usage, err error) {
+func clientConfig(req llm.Request) *genai.ClientConfig {
 	base, version := strings.TrimRight(req.URL, "/"), "" // the SDK's own, unless the URL ends with one
-	if last := path.Base(base); last == "v1" || last == "v1beta" || last == "v1alpha" {
+	if last := path.Base(base); last == "v1" || last == "v1beta" || last == "v1beta1" || last == "v1alpha" {
 		base, version = strings.TrimSuffix(base, last), last
 	}
-	client, err := genai.NewClient(ctx, &genai.ClientConfig{
-		Backend: genai.BackendGeminiAPI, HTTPClient: req.Client,
-		APIKey:      cmp.Or(req.Key, "none"), // the SDK insists on one, though a gateway may not
+	return &genai.ClientConfig{
+		HTTPClient:  req.Client,
 		HTTPOptions: genai.HTTPOptions{BaseURL: base, APIVersion: version, RetryOptions: &genai.HTTPRetryOptions{Attempts: new(int32(3))}},
-	})
+	}
+}
+
+func stream(ctx context.Context, config *genai.ClientConfig, req llm.Request, emit func(model.ChatEvent)) (usage model.Usage, err error) {
+	req.Client.Transport = withoutComments{req.Client.Transport}
+	client, err := genai.NewClient(ctx, config)
 	if err != nil {
 		return usage, model.Errorf(model.Internal, "the Gemini client cannot be set up") // its error quotes the key
 	}
@@ -64,7 +76,7 @@ func stream(ctx context.Context, req llm.Request, emit func(model.ChatEvent)) (u
 	short := llm.Stopped("")
 	for chunk, err := range client.Models.GenerateContentStream(ctx, req.Model, history, settings(req)) {
 		if said, ok := errors.AsType[genai.APIError](err); ok {
-			return usage, llm.Failed(said.Message)
+			return usage, llm.Failed(string(jsonx.Marshal(said)))
 		} else if err != nil {
 			return usage, err
 		}
@@ -107,77 +119,19 @@ func outcome(reason string) error {
 func readPart(part *genai.Part, emit func(model.ChatEvent)) {
 	switch call := part.FunctionCall; {
 	case call != nil:
-		emit(model.ToolStart{Call: model.ToolCallContext{ID: call.ID, Name: call.Name, Extra: kept{part.ThoughtSignature, call.ID}.extra()}})
+		emit(model.ToolStart{Call: model.ToolCallContext{ID: call.ID, Name: call.Name, Extra: kept{Signature: part.ThoughtSignature, ID: call.ID}.extra()}})
 		if call.Args != nil {
 			emit(model.ToolInputDelta{ID: call.ID, Text: string(jsonx.Marshal(call.Args))})
 		}
 	case part.InlineData != nil:
-		emit(model.File{MediaType: part.InlineData.MIMEType, Base64: base64.StdEncoding.EncodeToString(part.InlineData.Data)})
+		emit(model.File{
+			MediaType: part.InlineData.MIMEType, Base64: base64.StdEncoding.EncodeToString(part.InlineData.Data),
+			Extra: kept{Signature: part.ThoughtSignature, Draft: part.Thought}.extra(),
+		})
 	default:
-		if emit(model.TextDelta{Text: part.Text, Reasoning: part.Thought}); part.ThoughtSignature != nil {
+		emit(model.TextDelta{Text: part.Text, Reasoning: part.Thought})
+		if part.ThoughtSignature != nil {
 			emit(model.TextEnd{Reasoning: part.Thought, Extra: kept{Signature: part.ThoughtSignature}.extra()})
 		}
 	}
-}
-
-func settings(req llm.Request) *genai.GenerateContentConfig {
-	config := &genai.GenerateContentConfig{MaxOutputTokens: int32(min(req.MaxTokens, math.MaxInt32)), HTTPOptions: &genai.HTTPOptions{ExtraBody: req.Options}}
-	if req.System != "" {
-		config.SystemInstruction = genai.NewContentFromText(req.System, genai.RoleUser)
-	}
-	var functions []*genai.FunctionDeclaration
-	for _, tool := range req.Tools {
-		functions = append(functions, &genai.FunctionDeclaration{Name: tool.Name, Description: tool.Description, ParametersJsonSchema: tool.Parameters})
-		config.Tools = []*genai.Tool{{FunctionDeclarations: functions}}
-	}
-	return config
-}
-
-// unsigned is what Google documents for a call that Gemini did not make.
-var unsigned, _ = base64.URLEncoding.DecodeString("skip_thought_signature_validator")
-
-func contents(messages []model.Message) (all []*genai.Content, err error) {
-	for _, message := range messages {
-		var parts, results []*genai.Part
-		for _, part := range message.Parts {
-			switch p := part.(type) {
-			case model.Text:
-				if k, signed := recall(p.Extra); p.Text != "" && (signed || !p.Reasoning) {
-					parts = append(parts, &genai.Part{Text: p.Text, Thought: p.Reasoning, ThoughtSignature: k.Signature})
-				}
-			case model.File:
-				data, err := base64.StdEncoding.DecodeString(p.Base64)
-				switch {
-				case err != nil:
-					return nil, model.Errorf(model.Invalid, "an attached file is not base64")
-				case p.URL != "":
-					parts = append(parts, genai.NewPartFromURI(p.URL, p.MediaType))
-				default:
-					parts = append(parts, genai.NewPartFromBytes(data, p.MediaType))
-				}
-			case model.ToolUse:
-				k, ours := recall(p.Call.Extra)
-				if !ours {
-					k.Signature = unsigned
-				}
-				call, field := &genai.FunctionCall{ID: k.ID, Name: p.Call.Name}, "output"
-				if err := jsonx.Unmarshal(p.Call.Input, &call.Args); err != nil {
-					return nil, model.Errorf(model.Invalid, "the input of an earlier call cannot be read: %v", err)
-				}
-				if p.Result.Error != "" {
-					field = "error"
-				}
-				parts = append(parts, &genai.Part{FunctionCall: call, ThoughtSignature: k.Signature})
-				results = append(results, &genai.Part{FunctionResponse: &genai.FunctionResponse{ID: k.ID, Name: call.Name, Response: llm.Object{field: llm.Output(p)}}})
-			}
-		}
-		role := genai.RoleUser
-		if message.Role == model.Assistant {
-			role = genai.RoleModel
-		}
-		if all = append(all, &genai.Content{Role: role, Parts: parts}); results != nil {
-			all = append(all, &genai.Content{Role: genai.RoleUser, Parts: results})
-		}
-	}
-	return all, nil
 }

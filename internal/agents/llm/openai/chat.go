@@ -18,20 +18,28 @@ import (
 	"agentbridge/model"
 )
 
-const hosted = "https://api.openai.com/v1"
+const (
+	chatKind = "openai"
+	hosted   = "https://api.openai.com/v1"
+)
 
 // Chat is Chat Completions, at OpenAI or at any compatible server.
 var Chat = llm.Provider{
-	Kind: "openai", URL: hosted, URLVariable: "OPENAI_BASE_URL", KeyVariables: []string{"OPENAI_API_KEY"},
+	Kind: chatKind, URL: hosted, URLVariable: "OPENAI_BASE_URL", KeyVariables: []string{"OPENAI_API_KEY"},
 	Takes: func(file model.File) bool {
 		return llm.IsImage(file) || file.Base64 != "" && (llm.IsPDF(file) || chat.AudioFormats[file.MediaType] != "")
 	},
+	Quirks: []*llm.Quirk{wantsReasoning, refusesReasoning, oldTokenLimit, noStreamOptions, shortIDs, answersTools},
 	Stream: streamChat,
 }
 
 func options(req llm.Request) []option.RequestOption {
 	// The user has written the address, so plain HTTP is their choice.
-	return []option.RequestOption{option.WithBaseURL(req.URL), option.WithHTTPClient(req.Client), option.WithAPIKey(req.Key), option.WithUnsafeAllowHTTP()}
+	all := []option.RequestOption{option.WithBaseURL(req.URL), option.WithHTTPClient(req.Client), option.WithAPIKey(req.Key), option.WithUnsafeAllowHTTP()}
+	if req.Key != "" && azure.MatchString(req.URL) {
+		all = append(all, option.WithHeader("Api-Key", req.Key))
+	}
+	return all
 }
 
 func explain(err error) error {
@@ -42,13 +50,21 @@ func explain(err error) error {
 }
 
 func streamChat(ctx context.Context, req llm.Request, emit func(model.ChatEvent)) (model.Usage, error) {
-	body := llm.Object{"model": req.Model, "messages": chat.WriteMessages(req.System, req.Messages, llm.Output), "stream_options": llm.Object{"include_usage": true}}
+	req = withKnownQuirks(req)
+	body := llm.Object{"model": req.Model, "messages": chatMessages(req)}
+	if !req.Has(noStreamOptions) {
+		body["stream_options"] = llm.Object{"include_usage": true}
+	}
 	var tools []llm.Object
 	for _, tool := range req.Tools {
 		tools = append(tools, llm.Object{"type": "function", "function": llm.Object{"name": tool.Name, "description": tool.Description, "parameters": tool.Parameters}})
 		body["tools"] = tools
 	}
-	if req.MaxTokens > 0 {
+	switch {
+	case req.MaxTokens <= 0:
+	case req.Has(oldTokenLimit):
+		body["max_tokens"] = req.MaxTokens
+	default:
 		body["max_completion_tokens"] = req.MaxTokens
 	}
 	maps.Copy(body, req.Options)
@@ -57,11 +73,15 @@ func streamChat(ctx context.Context, req llm.Request, emit func(model.ChatEvent)
 	stream := service.NewStreaming(ctx, param.Override[sdk.ChatCompletionNewParams](model.JSON(jsonx.Marshal(body))))
 	defer func() { _ = stream.Close() }()
 	var decoder chat.Decoder
+	details := reasoningDetails{next: emit}
 	for stream.Next() {
-		if err := decoder.Decode([]byte(stream.Current().RawJSON()), emit); err != nil {
+		chunk := []byte(stream.Current().RawJSON())
+		details.read(chunk)
+		if err := decoder.Decode(chunk, details.emit); err != nil {
 			return model.Usage{}, err
 		}
 	}
+	details.flush()
 	var (
 		usage model.Usage
 		short error

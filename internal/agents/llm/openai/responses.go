@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"maps"
+	"regexp"
 	"strings"
 
 	"github.com/openai/openai-go/v3/packages/param"
@@ -22,8 +23,15 @@ const responsesKind = "openai-responses"
 var Responses = llm.Provider{
 	Kind: responsesKind, URL: hosted, URLVariable: Chat.URLVariable, KeyVariables: Chat.KeyVariables,
 	Takes:  func(file model.File) bool { return llm.IsImage(file) || llm.IsPDF(file) },
+	Quirks: []*llm.Quirk{noEncryption, shortIDs},
 	Stream: streamResponses,
 }
+
+// Models that do not reason refuse to be asked for encrypted reasoning. An Azure deployment's name does not tell.
+var (
+	doesNotReason = regexp.MustCompile(`(^|[/:])(gpt-[34]|chatgpt-|gpt-5-chat)`)
+	noEncryption  = llm.NewQuirk(`encrypted.content.{0,40}not supported|"param": ?"include`)
+)
 
 func streamResponses(ctx context.Context, req llm.Request, emit func(model.ChatEvent)) (usage model.Usage, err error) {
 	service := responses.NewResponseService(options(req)...)
@@ -48,7 +56,7 @@ func streamResponses(ctx context.Context, req llm.Request, emit func(model.ChatE
 		case "response.output_item.done":
 			finishItem(event.Object("item"), event.Value("item"), emit)
 		case "error":
-			return usage, llm.Failed(event.String("message"))
+			return usage, llm.Failed(stream.Current().RawJSON())
 		case "response.completed", "response.incomplete", "response.failed":
 			response := event.Object("response")
 			used, reason := response.Object("usage"), response.Object("incomplete_details").String("reason")
@@ -58,7 +66,7 @@ func streamResponses(ctx context.Context, req llm.Request, emit func(model.ChatE
 			}
 			switch {
 			case eventType == "response.failed":
-				err = llm.Failed(response.Object("error").String("message"))
+				err = llm.Failed(string(response.Value("error")))
 			case reason == "max_output_tokens":
 				err = llm.Truncated(reason)
 			case reason == "" && limit > 0 && usage.Output >= limit: // llama.cpp calls such a reply completed
@@ -95,8 +103,9 @@ func finishItem(item *jsonx.Object, whole []byte, emit func(model.ChatEvent)) {
 }
 
 func responsesBody(req llm.Request) model.JSON {
+	reasons := !req.Has(noEncryption) && !doesNotReason.MatchString(req.Model)
 	input := []any{}
-	for _, message := range req.Messages {
+	for _, message := range withCallIDs(req) {
 		if message.Role == model.User {
 			input = append(input, llm.Object{"role": "user", "content": userContent(message)})
 			continue
@@ -105,7 +114,7 @@ func responsesBody(req llm.Request) model.JSON {
 		for _, part := range message.Parts {
 			switch p := part.(type) {
 			case model.Text:
-				if kept := p.Extra.For(responsesKind); p.Reasoning && kept != nil {
+				if kept := p.Extra.For(responsesKind); p.Reasoning && kept != nil && reasons {
 					input = append(input, kept)
 				} else if !p.Reasoning && p.Text != "" {
 					// OpenAI does without the type, and llama.cpp does not.
@@ -119,7 +128,10 @@ func responsesBody(req llm.Request) model.JSON {
 		}
 		input = append(input, outputs...)
 	}
-	body := llm.Object{"model": req.Model, "input": input, "store": false, "include": []string{"reasoning.encrypted_content"}}
+	body := llm.Object{"model": req.Model, "input": input, "store": false}
+	if reasons {
+		body["include"] = []string{"reasoning.encrypted_content"}
+	}
 	var tools []llm.Object
 	for _, tool := range req.Tools {
 		tools = append(tools, llm.Object{"type": "function", "name": tool.Name, "description": tool.Description, "parameters": tool.Parameters, "strict": false})
