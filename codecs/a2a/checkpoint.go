@@ -20,6 +20,10 @@ type checkpoint struct {
 	// Paused says that the next message goes to Task, and Continued that one has.
 	Paused    bool `json:"paused,omitzero"`
 	Continued bool `json:"continued,omitzero"`
+	// Dialect is the framework that the agent was seen to be built with.
+	Dialect string `json:"dialect,omitzero"`
+	// Lost says that the context is of no more use, so the next message starts another.
+	Lost bool `json:"lost,omitzero"`
 	// Instructions is the system text and context that the agent was last told in words.
 	Instructions prefix `json:"instructions,omitzero"`
 
@@ -66,7 +70,7 @@ func (c checkpoint) event() model.Checkpoint {
 
 // nextTask is the checkpoint for a message that starts a task in the same context.
 func (c checkpoint) nextTask() checkpoint {
-	return checkpoint{Context: c.Context, Instructions: c.Instructions}
+	return checkpoint{Context: c.Context, Dialect: c.Dialect, Instructions: c.Instructions}
 }
 
 // pausedAt is the checkpoint of a task that waits, with this status message.

@@ -1,16 +1,14 @@
 package a2a
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"io"
 	"mime"
 	"net/http"
-	"net/netip"
-	"net/url"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/a2aproject/a2a-go/v2/a2a"
@@ -23,22 +21,18 @@ import (
 	"agentbridge/model"
 )
 
-const (
-	cardPath = "/.well-known/agent-card.json"
-	// olderCardPath is where agents written before 0.3 have their card.
-	olderCardPath = "/.well-known/agent.json"
-	cardLife      = 5 * time.Minute
-	cardSize      = 4 << 20
-)
+const cardLife = 5 * time.Minute
 
-// A client calls an agent in the way that its card says.
+// A client calls an agent in the way that its card says, or else in one that works.
 type client struct {
-	http    *http.Client
-	card    *a2a.AgentCard
-	url     string
-	tenant  string
-	legacy  bool
-	expires time.Time
+	http      *http.Client
+	card      *a2a.AgentCard
+	addresses []string
+	tenant    string
+	legacy    bool
+	expires   time.Time
+	// route is set once a call has succeeded.
+	route atomic.Pointer[route]
 }
 
 // connect returns the client, and reads the card if it has not lately.
@@ -47,7 +41,7 @@ func (a *agent) connect(ctx context.Context) (*client, error) {
 	if known != nil && time.Now().Before(known.expires) {
 		return known, nil
 	}
-	card, err := a.readCard(ctx)
+	card, atRoot, err := a.readCard(ctx)
 	if err != nil {
 		err.Phase = model.PhaseConnect
 		return nil, err
@@ -63,8 +57,11 @@ func (a *agent) connect(ctx context.Context) (*client, error) {
 		return nil, &model.Error{Kind: model.BadReply, Phase: model.PhaseConnect, Detail: "its agent card offers no JSON-RPC interface"}
 	}
 	c := &client{
-		http: a.endpoint.Client, card: card, url: a.resolve(chosen.URL).String(),
+		http: a.endpoint.Client, card: card, addresses: a.addresses(chosen.URL, atRoot),
 		tenant: chosen.Tenant, legacy: isLegacy(chosen), expires: time.Now().Add(cardLife),
+	}
+	if known != nil && known.legacy == c.legacy && slices.Equal(known.addresses, c.addresses) {
+		c.route.Store(known.route.Load())
 	}
 	a.client.Store(c)
 	return c, nil
@@ -74,77 +71,53 @@ func isLegacy(offered *a2a.AgentInterface) bool {
 	return strings.HasPrefix(string(offered.ProtocolVersion), "0.")
 }
 
-// resolve returns where to call. A card may choose the path and the port, but not
-// another host: the user named none, and cards often give one that only the agent can reach.
-func (a *agent) resolve(named string) *url.URL {
-	given := a.endpoint.URL
-	at, err := given.Parse(named)
-	if err != nil {
-		return given
-	}
-	sameMachine := at.Hostname() == given.Hostname() || isLocal(at) && isLocal(given)
-	if sameMachine && at.Port() != given.Port() && at.Scheme == given.Scheme {
-		at.Host = strings.TrimSuffix(strings.TrimSuffix(given.Host, ":"+given.Port())+":"+at.Port(), ":")
-		return at
-	}
-	if !sameMachine {
-		a.target.Log.Warn().Str("agent", a.target.Name).Str("host", at.Host).Msg("the agent card names another host; calling the target's instead")
-	}
-	at.Scheme, at.Host, at.User, at.RawQuery = given.Scheme, given.Host, given.User, cmp.Or(at.RawQuery, given.RawQuery)
-	return at
+// A route is one way to call an agent.
+type route struct {
+	url    string
+	legacy bool
 }
 
-func isLocal(u *url.URL) bool {
-	address, _ := netip.ParseAddr(u.Hostname()) // a name is neither
-	return u.Hostname() == "localhost" || address.IsLoopback() || address.IsUnspecified()
+// try makes a call by the route that works. Until one is known, a call that finds nobody
+// at an address goes to the next, and one with an unknown method is made in the other version.
+func (c *client) try(call func(route) error) error {
+	if known := c.route.Load(); known != nil {
+		return call(*known)
+	}
+	var first error
+	for _, address := range c.addresses {
+		at := route{address, c.legacy}
+		err := call(at)
+		if isWrongVersion(err) {
+			at.legacy = !at.legacy
+			if again := call(at); !isWrongVersion(again) {
+				err = again
+			}
+		}
+		if !isNobodyThere(err) {
+			if err == nil {
+				c.route.Store(&at)
+			}
+			return err
+		}
+		if first == nil {
+			first = err
+		}
+	}
+	return first
 }
 
-// readCard tries the target as a base address, and then as that of the card.
-func (a *agent) readCard(ctx context.Context) (card *a2a.AgentCard, first *model.Error) {
-	given := a.endpoint.URL
-	places := []*url.URL{given.JoinPath(cardPath), given.JoinPath(olderCardPath), given}
-	if strings.HasSuffix(given.Path, ".json") {
-		places = []*url.URL{given}
-	}
-	for _, place := range places {
-		req, err := http.NewRequestWithContext(ctx, http.MethodGet, place.String(), nil)
-		if err != nil {
-			return nil, codec.Unreached(err)
-		}
-		req.Header.Set("Accept", "application/json")
-		req.Header.Set(a2a.SvcParamVersion, string(a2a.Version))
-		resp, err := a.endpoint.Client.Do(req)
-		if err != nil {
-			return nil, cmp.Or(first, codec.Unreached(err))
-		}
-		card, failure := parseCard(resp)
-		if _ = resp.Body.Close(); failure == nil {
-			return card, nil
-		}
-		failure.Detail = "cannot read its agent card at " + place.Path + ": " + failure.Detail
-		first = cmp.Or(first, failure)
-	}
-	return nil, first
+func isWrongVersion(err error) bool {
+	return hasCode(err, codeNoMethod, codeVersion) && asFailure(err).Undelivered()
 }
 
-func parseCard(resp *http.Response) (*a2a.AgentCard, *model.Error) {
-	if resp.StatusCode != http.StatusOK {
-		return nil, codec.Refusal(resp)
+// isNobodyThere reports whether a call reached nothing that speaks JSON-RPC.
+func isNobodyThere(err error) bool {
+	failure := asFailure(err)
+	if !failure.Undelivered() || failure.Code != "" {
+		return false
 	}
-	body, err := readAll(resp.Body, cardSize)
-	var o jsonx.Object
-	if err = cmp.Or(err, o.Parse(body)); err != nil {
-		return nil, model.AsError(err, model.BadReply)
-	}
-	// The SDK refuses a card for a security scheme that it cannot model, and does
-	// not apply 0.3's default transport.
-	o.Skip("securitySchemes", "securityRequirements", "security")
-	transport := cmp.Or(o.String("preferredTransport"), string(a2a.TransportProtocolJSONRPC))
-	card, err := a2av0.NewAgentCardParser()(jsonx.Open(nil).String("preferredTransport", transport).Merge(o.Rest()).Close())
-	if err != nil {
-		return nil, model.AsError(err, model.BadReply)
-	}
-	return card, nil
+	return failure.Kind == model.Unreachable || failure.Kind == model.BadReply ||
+		codec.RefusedWith(err, http.StatusNotFound, http.StatusMethodNotAllowed, http.StatusMovedPermanently, http.StatusFound)
 }
 
 // bridged reports whether the agent reads our extension.
@@ -153,20 +126,20 @@ func (c *client) bridged() bool {
 }
 
 // post calls a method, and returns the body of a reply that is a success in HTTP's terms.
-func (c *client) post(ctx context.Context, m method, params any, files *standin.Files, extensions ...string) (io.ReadCloser, error) {
+func (c *client) post(ctx context.Context, at route, m method, params any, files *standin.Files, extensions ...string) (io.ReadCloser, error) {
 	name, version, extensionsHeader := m.current, a2a.Version, a2a.SvcParamExtensions
-	if c.legacy {
+	if at.legacy {
 		name, version, extensionsHeader = m.legacy, a2av0.Version, legacyExtensionsHeader
 		if send, ok := params.(*a2a.SendMessageRequest); ok {
 			openData(send.Message)
-			params = a2av0.FromV1SendMessageRequest(send)
+			params = a2av0.FromV1SendMessageRequest(c.withOutputModes(*send))
 		}
 	}
 	body, err := json.Marshal(map[string]any{"jsonrpc": "2.0", "id": 1, "method": name, "params": params})
 	if err != nil {
 		return nil, &model.Error{Kind: model.Invalid, Phase: model.PhaseConnect, Detail: "the message has no form in A2A: " + err.Error()}
 	}
-	req, err := codec.NewPost(ctx, c.url, files.Fill(body))
+	req, err := codec.NewPost(ctx, at.url, files.Fill(body))
 	if err != nil {
 		return nil, codec.Unreached(err)
 	}
@@ -187,10 +160,20 @@ func (c *client) post(ctx context.Context, m method, params any, files *standin.
 	}
 	if given, _, _ := mime.ParseMediaType(resp.Header.Get("Content-Type")); given == "text/html" {
 		_ = resp.Body.Close()
-		return nil, model.Errorf(model.BadReply, "it answered with %s, not JSON-RPC", given)
+		return nil, &model.Error{Kind: model.BadReply, Phase: model.PhaseConnect, Detail: "it answered with text/html, not JSON-RPC"}
 	}
 	capture.From(ctx).Body(resp)
 	return resp.Body, nil
+}
+
+// withOutputModes accepts all that the agent writes, unless the client has chosen. A2A 0.2
+// requires the member, and agents that say 0.3 on their card may still have its schema.
+func (c *client) withOutputModes(send a2a.SendMessageRequest) *a2a.SendMessageRequest {
+	if config := *send.Config; len(config.AcceptedOutputModes) == 0 {
+		config.AcceptedOutputModes = orElse(c.card.DefaultOutputModes, []string{"text", "text/plain", "application/json"})
+		send.Config = &config
+	}
+	return &send
 }
 
 // refusal describes an HTTP error, with the JSON-RPC error that some servers put in it.
@@ -202,14 +185,32 @@ func refusal(resp *http.Response) *model.Error {
 	return err
 }
 
+// unheard marks the error that a reply begins with, if it says that the agent did nothing.
+func unheard(err error) error {
+	if !hasCode(err, codeNoMethod, codeVersion) {
+		return err
+	}
+	failure := asFailure(err)
+	failure.Phase = model.PhaseConnect
+	return failure
+}
+
 // about is the params of a method that names a task, in either version.
 func (c *client) about(id a2a.TaskID) any {
 	return &a2a.GetTaskRequest{ID: id, Tenant: c.tenant}
 }
 
 // task calls a method whose result is the task that it names.
-func (c *client) task(ctx context.Context, m method, id a2a.TaskID, limit int) (*a2a.Task, error) {
-	body, err := c.post(ctx, m, c.about(id), nil)
+func (c *client) task(ctx context.Context, m method, id a2a.TaskID, limit int) (task *a2a.Task, err error) {
+	err = c.try(func(at route) error {
+		task, err = c.taskAt(ctx, at, m, id, limit)
+		return err
+	})
+	return task, err
+}
+
+func (c *client) taskAt(ctx context.Context, at route, m method, id a2a.TaskID, limit int) (*a2a.Task, error) {
+	body, err := c.post(ctx, at, m, c.about(id), nil)
 	if err != nil {
 		return nil, err
 	}
@@ -220,7 +221,7 @@ func (c *client) task(ctx context.Context, m method, id a2a.TaskID, limit int) (
 	}
 	result, failure := readResponse(new(jsonx.Object), data)
 	if failure != nil {
-		return nil, failure
+		return nil, unheard(failure)
 	}
 	event, err := readEvent(result)
 	if task, ok := event.(*a2a.Task); ok && err == nil && task.Status.State != a2a.TaskStateUnspecified {

@@ -24,13 +24,18 @@ type decoder struct {
 	// continued says that the task had earlier runs, and resumed that this one lost its stream.
 	continued, resumed bool
 	// bridged and coder say that the agent is an agentbridge, or Gemini CLI.
-	bridged, coder  bool
+	bridged, coder bool
+	// setting is the agent's dialect as configured, which is empty for auto.
+	setting string
+	// approved are the agent's ids of the calls that this run allows, until each has a result.
+	approved        []string
 	accepted, ended bool
 	// pending ends the run if the reply stops here.
 	pending func()
 	state   a2a.TaskState
 
 	texts
+	progress  progress
 	artifacts map[a2a.ArtifactID]*incoming
 	messages  map[string]bool // by id
 	messageID string          // of the message being read, or the last
@@ -105,6 +110,7 @@ func readResponse(envelope *jsonx.Object, frame []byte) ([]byte, *model.Error) {
 }
 
 func (d *decoder) take(event a2a.Event) {
+	d.recognise(event)
 	d.accept(event)
 	d.pending = nil
 	switch e := event.(type) {
@@ -114,9 +120,12 @@ func (d *decoder) take(event a2a.Event) {
 			d.emit(codec.Malformed("an artifact update has no artifact"))
 			return
 		}
-		d.artifact(e.Artifact, e.Append, e.LastChunk)
+		d.artifactUpdate(e)
 	case *a2a.TaskStatusUpdateEvent:
 		d.about(e.Metadata)
+		if e.Status.Message != nil && flag(e.Metadata, adkPartial) {
+			markDrafts(e.Status.Message.Parts)
+		}
 		if !d.geminiStatus(e) {
 			d.status(e.Status, e.Metadata)
 		}
@@ -236,6 +245,9 @@ func (d *decoder) status(status a2a.TaskStatus, metadata map[string]any) {
 		d.emit(model.Withdrawn{ID: d.signIn})
 		d.signIn = ""
 	}
+	if ask := d.dialect().ask; ask != nil && state == a2a.TaskStateInputRequired {
+		ask(d, message)
+	}
 	if status.Message != nil && message.Role != a2a.MessageRoleUser && d.signIn == "" {
 		d.message(message, state)
 	}
@@ -291,7 +303,18 @@ func (d *decoder) askSignIn(message *a2a.Message) {
 }
 
 func (d *decoder) end(end model.End, metadata map[string]any) {
+	if end.Outcome == model.Finished && len(d.answers) == 0 && len(d.asks) == 0 && len(d.artifacts) == 0 {
+		d.promoteProgress() // it was all that the agent had to say
+	}
 	d.closeTexts()
+	if settle := d.dialect().unreported; settle != nil && end.Outcome != model.Cancelled {
+		for _, id := range d.approved {
+			settle(d, id, end)
+		}
+	}
+	if end.Err != nil && isLost(end.Err) {
+		d.loseContext()
+	}
 	if end.Outcome == model.Finished {
 		for _, ask := range d.asks {
 			d.emit(model.Asked{Ask: ask})
@@ -305,6 +328,12 @@ func (d *decoder) end(end model.End, metadata map[string]any) {
 	}
 	d.ended = true
 	d.emit(end)
+}
+
+// loseContext has the next message start a new context, with the transcript as text.
+func (d *decoder) loseContext() {
+	d.at.Lost = true
+	d.emit(d.at.event())
 }
 
 // hold keeps an ask until the task stops, in the place of an earlier one with its id.
@@ -322,6 +351,12 @@ func (d *decoder) message(message *a2a.Message, state a2a.TaskState) {
 	again := message.ID == d.messageID
 	d.messageID = message.ID
 	d.about(message.Metadata)
+	if state == a2a.TaskStateWorking || state == a2a.TaskStateSubmitted {
+		if d.takeProgress(message, again) {
+			d.messages[message.ID] = true
+			return
+		}
+	}
 	// The words of a failure or a sign-in are no part of the answer.
 	mute := failing(state) || state == a2a.TaskStateAuthRequired || d.repeats(message, state, again)
 	piece := false
@@ -339,6 +374,7 @@ func (d *decoder) message(message *a2a.Message, state a2a.TaskState) {
 			piece = true
 			d.thoughtPiece(part, n)
 		case n.Type == noteQuestion, isAnswer(part) && mute:
+		case !isAnswer(part) && !isDraft(part) && d.wasDrafted(part.Text(), true):
 		default:
 			d.statusPart(part, state)
 		}
@@ -357,7 +393,10 @@ func (d *decoder) inputPiece(n note) {
 
 // part takes any part but text. In an artifact, place is an id for where it stands.
 func (d *decoder) part(part *a2a.Part, artifact *a2a.Artifact, place string, paused bool) {
-	if f, partType := functionIn(part); partType != "" {
+	if isDraft(part) {
+		return // the whole follows
+	}
+	if f, partType := functionIn(part); partType != "" && (d.bridged || d.setting != codec.NoDialect) {
 		d.function(part, f, partType, paused)
 		return
 	}
@@ -367,7 +406,7 @@ func (d *decoder) part(part *a2a.Part, artifact *a2a.Artifact, place string, pau
 			return
 		}
 	}
-	if artifact == nil && !d.bridged && d.gemini(jsonx.Parse(dataOf(part))) {
+	if artifact == nil && !d.bridged && d.setting != codec.NoDialect && d.gemini(jsonx.Parse(dataOf(part))) {
 		return
 	}
 	switch content := contentOf(part, artifact).(type) {
@@ -388,6 +427,9 @@ func (d *decoder) part(part *a2a.Part, artifact *a2a.Artifact, place string, pau
 func (d *decoder) event(event model.ChatEvent) {
 	if !d.bridged {
 		d.closeTexts()
+	}
+	if result, ok := event.(model.ToolResult); ok {
+		d.approved = slices.DeleteFunc(d.approved, func(id string) bool { return id == result.ID })
 	}
 	if !d.recalls(event) {
 		d.emit(event)

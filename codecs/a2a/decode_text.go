@@ -15,11 +15,12 @@ import (
 // texts is the decoder's record of what the agent has said. Agents say the same
 // thing in chunks, in artifacts, in the final status and in every snapshot.
 type texts struct {
-	byKey   map[textKey]*text
-	answers []*text // in order, without reasoning
-	open    []*text
-	spoken  [2]*text // the answer and the reasoning that status messages add to
-	halves  jsonx.Deltas
+	byKey    map[textKey]*text
+	answers  []*text // in order, without reasoning
+	thoughts []*text
+	open     []*text
+	spoken   [2]*text // the answer and the reasoning that status messages add to
+	halves   jsonx.Deltas
 }
 
 type textKey struct {
@@ -36,6 +37,8 @@ type text struct {
 	chunks int
 	// inStatus says that no artifact holds the text, and done that its artifact is complete.
 	inStatus, done bool
+	// draft says that the agent has marked its chunks as such.
+	draft bool
 }
 
 // incoming follows one artifact.
@@ -81,7 +84,9 @@ func (t *texts) text(id string, reasoning bool) *text {
 	}
 	added := &text{textKey: key, start: model.TextStart{ID: id, Reasoning: reasoning}, inStatus: strings.HasPrefix(id, statusPrefix)}
 	t.byKey[key] = added
-	if !reasoning {
+	if reasoning {
+		t.thoughts = append(t.thoughts, added)
+	} else {
 		t.answers = append(t.answers, added)
 	}
 	return added
@@ -168,12 +173,16 @@ func (d *decoder) statusPart(part *a2a.Part, state a2a.TaskState) {
 	if spoken := d.spoken[0]; state != a2a.TaskStateWorking && state != a2a.TaskStateUnspecified && (spoken == nil || spoken.id != statusPrefix+d.messageID) {
 		d.closeTexts() // a closing message is no next chunk
 	}
+	if spoken := d.spoken[0]; spoken != nil && isAnswer(part) && !isDraft(part) && spoken.id != statusPrefix+d.messageID && areApart(spoken.whole.String(), part.Text()) {
+		d.closeTexts()
+	}
 	t := d.statusText(!isAnswer(part))
 	if question {
 		t.start.Extra = kept{Question: true}.extra()
 	}
 	d.write(t, d.chunk(part, t.id), keptOf(part, nil).extra())
-	if flag(part.Metadata, adkPartial) {
+	if isDraft(part) {
+		t.draft = true
 		t.chunks++ // so that even one chunk is known again as the whole
 	}
 }
@@ -203,13 +212,41 @@ func (d *decoder) repeats(message *a2a.Message, state a2a.TaskState, again bool)
 
 // concludes reports whether said is the answer's last texts over again, spacing aside.
 func (d *decoder) concludes(said string) bool {
-	bare := func(s string) string { return strings.Join(strings.Fields(s), "") }
+	return endsWith(d.answers, said, func(t *text) bool { return t.inStatus && t.chunks > 1 })
+}
+
+// wasShown reports whether a whole text repeats the end of what came in statuses or as drafts.
+func (d *decoder) wasShown(whole string, reasoning bool) bool {
+	texts := [2][]*text{d.answers, d.thoughts}[lane(reasoning)]
+	from := len(texts)
+	for from > 0 && (texts[from-1].inStatus || texts[from-1].draft) {
+		from--
+	}
+	return !d.bridged && bare(whole) != "" && endsWith(texts[from:], whole, func(t *text) bool { return t.chunks > 1 })
+}
+
+// wasDrafted is wasShown for a text that may as well be the next chunk, unless drafts came before it.
+func (d *decoder) wasDrafted(whole string, reasoning bool) bool {
+	texts := [2][]*text{d.answers, d.thoughts}[lane(reasoning)]
+	return len(texts) > 0 && texts[len(texts)-1].draft && d.wasShown(whole, reasoning)
+}
+
+func bare(text string) string { return strings.Join(strings.Fields(text), "") }
+
+// endsWith reports whether said is the last of the texts over again, spacing aside. It may
+// begin within a text that joins several of the agent's messages.
+func endsWith(texts []*text, said string, joins func(*text) bool) bool {
 	said = bare(said)
-	for _, t := range slices.Backward(d.answers) {
-		rest, ok := strings.CutSuffix(said, bare(t.whole.String()))
-		if said = rest; !ok || rest == "" {
-			break
+	for _, t := range slices.Backward(texts) {
+		whole := bare(t.whole.String())
+		if joins(t) && strings.HasSuffix(whole, said) {
+			return true
 		}
+		rest, ok := strings.CutSuffix(said, whole)
+		if !ok || rest == "" {
+			return ok
+		}
+		said = rest
 	}
 	return said == ""
 }
@@ -228,6 +265,20 @@ func (d *decoder) thoughtPiece(part *a2a.Part, n note) {
 	if n.Last {
 		d.closeText(t, n.Native.extra())
 	}
+}
+
+// artifactUpdate takes an artifact from the stream. A draft is a next chunk, whatever its
+// flags say, unless it holds the text so far.
+func (d *decoder) artifactUpdate(update *a2a.TaskArtifactUpdateEvent) {
+	artifact, appends := update.Artifact, update.Append
+	if flag(update.Metadata, adkPartial) || flag(artifact.Metadata, adkPartial) {
+		markDrafts(artifact.Parts)
+	}
+	if in := d.artifacts[artifact.ID]; in != nil && slices.ContainsFunc(artifact.Parts, isDraft) {
+		sofar, next := in.texts[0], answerText(artifact.Parts)
+		appends = appends || sofar == nil || len(next) <= sofar.whole.Len() || !strings.HasPrefix(next, sofar.whole.String())
+	}
+	d.artifact(artifact, appends, update.LastChunk)
 }
 
 // artifact takes an artifact's next parts if appends is set, and otherwise all of them.
@@ -258,11 +309,14 @@ func (d *decoder) artifact(artifact *a2a.Artifact, appends, last bool) {
 		switch {
 		case appends:
 			t := d.artifactText(in, artifact, reasoning, "")
+			t.draft = isDraft(part)
 			d.write(t, d.chunk(part, t.id), extra)
 		case !replaced[lane(reasoning)]:
 			replaced[lane(reasoning)] = true
 			whole := in.sinceEarlier(d.wholeText(artifact, reasoning), reasoning)
-			d.replace(d.artifactText(in, artifact, reasoning, whole), whole, extra)
+			t := d.artifactText(in, artifact, reasoning, whole)
+			t.draft = isDraft(part)
+			d.replace(t, whole, extra)
 		}
 	}
 	for _, t := range in.texts {
@@ -314,6 +368,7 @@ func (d *decoder) artifactText(in *incoming, artifact *a2a.Artifact, reasoning b
 			return last
 		}
 	}
+	shown := d.byKey[textKey{id, reasoning}] == nil && d.wasShown(whole, reasoning)
 	for _, spoken := range d.spoken {
 		d.closeText(spoken, nil)
 	}
@@ -322,6 +377,9 @@ func (d *decoder) artifactText(in *incoming, artifact *a2a.Artifact, reasoning b
 	}
 	n, _ := noteIn(artifact.Metadata)
 	*slot, d.spoken = d.text(id, reasoning), [2]*text{}
+	if shown {
+		(*slot).whole.WriteString(whole)
+	}
 	(*slot).start.Subagent = n.Subagent
 	(*slot).start.Extra = cmp.Or(n.Native.extra(), kept{Artifact: keptOf(&a2a.Part{}, artifact).Artifact}.extra())
 	return *slot

@@ -14,6 +14,11 @@ import (
 // which sends thoughts, and snapshots of calls, as data in status messages.
 const geminiKey = "coderAgent"
 
+var geminiDialect = dialect{
+	name:       "gemini-cli",
+	recognises: func(metadata map[string]any, _ model.JSON) bool { return metadata[geminiKey] != nil },
+}
+
 var geminiOptions = []model.Option{
 	{ID: "proceed_once", Name: "Allow once", Allow: true},
 	{ID: "proceed_always", Name: "Always allow", Allow: true, Always: true},
@@ -23,7 +28,7 @@ var geminiOptions = []model.Option{
 // geminiStatus takes an update of Gemini CLI's whose state is not what it says.
 func (d *decoder) geminiStatus(update *a2a.TaskStatusUpdateEvent) bool {
 	status := update.Status
-	if update.Metadata[geminiKey] == nil || status.Message == nil {
+	if d.at.Dialect != geminiDialect.name || update.Metadata[geminiKey] == nil || status.Message == nil {
 		return false
 	}
 	switch {

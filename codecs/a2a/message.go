@@ -173,10 +173,10 @@ func received(send *a2a.SendMessageRequest) (request model.Request, messages []m
 
 // compose makes the message for a call, and returns the checkpoint to go with it.
 // A call that starts afresh in a thread with a history gets that as text.
-func (r *run) compose(at checkpoint, answers []model.Answer, afresh bool) (*a2a.SendMessageRequest, checkpoint, error) {
-	call := r.call
-	send := r.asSent()
+func (r *run) compose(call model.Call, at checkpoint, answers []model.Answer, afresh bool) (*a2a.SendMessageRequest, checkpoint, error) {
+	send := r.asSent(call)
 	message := send.Message
+	message.Parts = slices.DeleteFunc(message.Parts, mayAnswer)
 	if afresh {
 		seed, err := codec.Seed(call)
 		if err != nil {
@@ -184,7 +184,7 @@ func (r *run) compose(at checkpoint, answers []model.Answer, afresh bool) (*a2a.
 		}
 		if seed != "" {
 			message.Parts = withSeed(message.Parts, seed)
-			r.reports = append(r.reports, codec.Seeded)
+			r.due = append(r.due, codec.Seeded)
 		} else if message.ContextID != "" {
 			at.Context = call.ThreadID // the client's own, kept apart by principal
 		}
@@ -193,7 +193,7 @@ func (r *run) compose(at checkpoint, answers []model.Answer, afresh bool) (*a2a.
 		at.Context = cmp.Or(at.Context, call.ThreadID) // the agent has named none
 	}
 	message.ContextID, message.TaskID = at.Context, at.Task
-	message.Parts = append(convert(answers, r.answerPart), message.Parts...)
+	message.Parts = append(r.answerParts(at, answers), message.Parts...)
 	if len(message.Parts) == 0 {
 		return nil, at, &model.Error{Kind: model.Invalid, Phase: model.PhaseAdmit, Detail: "there is no new message or answer to send"}
 	}
@@ -219,8 +219,7 @@ func (r *run) compose(at checkpoint, answers []model.Answer, afresh bool) (*a2a.
 
 // asSent returns the user's new message: as an A2A client sent it, but without its
 // answers, or else converted.
-func (r *run) asSent() *a2a.SendMessageRequest {
-	call := r.call
+func (r *run) asSent(call model.Call) *a2a.SendMessageRequest {
 	send, err := readSend(call.Native.For(kind))
 	if err == nil && (len(call.New) == 0 || len(call.New) == 1 && call.New[0].ID == send.Message.ID && call.New[0].UI() == nil) {
 		hadContent := slices.ContainsFunc(send.Message.Parts, isContent)
@@ -236,10 +235,10 @@ func (r *run) asSent() *a2a.SendMessageRequest {
 		if i > 0 {
 			message.Parts = append(message.Parts, a2a.NewTextPart("\n\n"))
 		}
-		message.Parts = append(message.Parts, userParts(input, func(report model.Report) { r.reports = append(r.reports, report) })...)
+		message.Parts = append(message.Parts, userParts(input, func(report model.Report) { r.due = append(r.due, report) })...)
 		message.ID, message.Metadata = cmp.Or(input.ID, message.ID), members(input.Metadata)
 		if message.Metadata == nil && !jsonx.IsNull(input.Metadata) {
-			r.reports = append(r.reports, codec.Lost("message metadata that is not an object"))
+			r.due = append(r.due, codec.Lost("message metadata that is not an object"))
 		}
 	}
 	return &a2a.SendMessageRequest{Message: message, Metadata: members(call.Properties), Config: &a2a.SendMessageConfig{}}
@@ -254,15 +253,44 @@ func withSeed(parts a2a.ContentParts, seed string) a2a.ContentParts {
 	return slices.Insert(parts, 0, a2a.NewTextPart(seed))
 }
 
-func (r *run) answerPart(answer model.Answer) *a2a.Part {
-	if answer.Ask.Kind == model.Approval && answer.Value != nil && !r.client.bridged() &&
-		digest(dataPart(answer.Value, nil)) != digest(dataPart(answer.Ask.Call.Input, nil)) {
-		// The agent would run the call as it was, which is not what the user approved.
-		answer = answer.Ask.Settle(model.Answer{Verdict: model.Declined, Reason: "The user changed the call's input, which this agent cannot take."})
-		r.reports = append(r.reports, codec.Lost("the edited input of an approved call, which was refused instead"))
+// answerParts writes the answers in the agent's own form.
+func (r *run) answerParts(at checkpoint, answers []model.Answer) []*a2a.Part {
+	answers = slices.Clone(answers)
+	for i, answer := range answers {
+		if answer.Edited() && !r.client.bridged() {
+			var due []model.ChatEvent
+			answers[i], due = codec.RefuseEdit(answer)
+			r.due = append(r.due, due...)
+		}
 	}
-	if keptIn(answer.Ask.Extra).Gemini {
-		return geminiAnswerPart(answer)
+	if own := dialectNamed(at.Dialect).answer; own != nil && len(answers) > 0 {
+		return own(answers)
 	}
-	return answerPart(answer.Ask.Key, answer)
+	return convert(answers, func(answer model.Answer) *a2a.Part {
+		if keptIn(answer.Ask.Extra).Gemini {
+			return geminiAnswerPart(answer)
+		}
+		return answerPart(answer.Ask.Key, answer)
+	})
+}
+
+// mayAnswer reports whether some agent would take a part of a user's message for an
+// answer, however its names are spelled. Only answers that the bridge recorded may reach one.
+func mayAnswer(part *a2a.Part) bool {
+	for key := range part.Metadata {
+		if (jsonx.Alike(key, adkType) || jsonx.Alike(key, kagentPrefix+"type")) && jsonx.Alike(jsonx.ToText(member(part.Metadata, key)), adkResponse) {
+			return true
+		}
+	}
+	data := members(dataOf(part))
+	has := func(wanted string, prefixes ...string) bool {
+		for name := range data {
+			value := jsonx.ToText(member(data, name))
+			if jsonx.Alike(name, wanted) && slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(value, prefix) }) {
+				return true
+			}
+		}
+		return false
+	}
+	return has(kagentDecision, "approve", "batch") || has("callId", "") && has("outcome", "proceed_")
 }

@@ -25,6 +25,8 @@ type agent struct {
 	target   codec.Target
 	endpoint codec.Endpoint
 	client   atomic.Pointer[client]
+	// dialect is the agent's setting, which is empty for auto.
+	dialect string
 }
 
 var _ model.Detachable = (*agent)(nil)
@@ -34,7 +36,11 @@ func dial(target codec.Target) (model.Agent, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &agent{target: target, endpoint: endpoint}, nil
+	dialect, err := target.Dialect(convert(dialects, func(d *dialect) string { return d.name })...)
+	if err != nil {
+		return nil, err
+	}
+	return &agent{target: target, endpoint: endpoint, dialect: dialect}, nil
 }
 
 // Describe reads the agent's card.
@@ -58,7 +64,7 @@ func (a *agent) Reattach(ctx context.Context, call model.Call, earlier []model.C
 		if at.Task == "" || at.Paused {
 			return model.Errorf(model.Interrupted, "the bridge stopped before the reply was complete")
 		}
-		r.decoder = newDecoder(at)
+		r.decoder = r.newDecoder(at)
 		r.decoder.resumed = true
 		r.decoder.recall(earlier)
 		r.named.Store(true)
@@ -94,10 +100,12 @@ type run struct {
 	// named says that the task's id is known, and stopped that nobody wants more events.
 	named   atomic.Bool
 	stopped bool
-	// reports wait for the agent's first event: an error after any event does not count as a refusal.
-	reports []model.Report
-	signIn  signIn
-	hangUp  atomic.Pointer[func()] // ends the exchange that waits for a sign-in
+	// due waits for the agent's first event: an error after any event does not count as a refusal.
+	due []model.ChatEvent
+	// hidden is set during a run that the user is not shown.
+	hidden *hiddenRun
+	signIn signIn
+	hangUp atomic.Pointer[func()] // ends the exchange that waits for a sign-in
 }
 
 func (a *agent) run(ctx context.Context, call model.Call, work func(*run, context.Context) error) iter.Seq2[model.ChatEvent, error] {
@@ -144,58 +152,17 @@ func (r *run) cancelTask(ctx context.Context, id a2a.TaskID) error {
 }
 
 func (r *run) emit(event model.ChatEvent) {
-	r.stopped = r.stopped || !r.yield(event, nil)
+	if r.hidden == nil || r.hidden.passes(event) {
+		r.stopped = r.stopped || !r.yield(event, nil)
+	}
 	switch event.(type) {
 	case model.Checkpoint:
 		r.named.Store(r.decoder.at.Task != "")
 	case model.Accepted:
-		for _, report := range r.reports {
-			r.emit(report)
+		for _, event := range r.due {
+			r.emit(event)
 		}
 	}
-}
-
-// start decides which task the call belongs to, and sends it there.
-func (r *run) start(ctx context.Context) error {
-	at, afresh := readCheckpoint(r.call.Checkpoint), r.call.Checkpoint == nil
-	answers := slices.DeleteFunc(slices.Clone(r.call.Answers), func(a model.Answer) bool { return a.Ask.Blocking })
-	movedOn := len(r.call.New) > 0 && !slices.ContainsFunc(answers, func(a model.Answer) bool { return a.Verdict != model.Dismissed })
-	// An agent that cannot cancel a paused task gets the denials on that task instead.
-	if at.Paused && movedOn && len(answers) > 0 && r.cancelTask(ctx, at.Task) == nil {
-		at.Paused = false
-	}
-	if !at.Paused {
-		if at = at.nextTask(); movedOn || afresh {
-			answers = nil
-		}
-	}
-	err := r.send(ctx, at, answers, afresh)
-
-	if !at.Paused || r.decoder.accepted || !hasCode(err, codeNoTask, codeUnsupported, codeInvalidRequest, codeInvalidParams) {
-		return r.follow(ctx, err)
-	}
-	if len(r.call.New) == 0 {
-		failure := asFailure(err)
-		failure.Detail, failure.Phase = "its task no longer waits, so the answer was not delivered; send a new message to go on", model.PhaseStream
-		return failure
-	}
-	// The task has ended in the meantime. If the agent has lost it, it has lost the context too.
-	if at, afresh = at.nextTask(), hasCode(err, codeNoTask); afresh {
-		at = checkpoint{}
-	}
-	return r.follow(ctx, r.send(ctx, at, nil, afresh))
-}
-
-// send sends the call's message, and reads the reply.
-func (r *run) send(ctx context.Context, at checkpoint, answers []model.Answer, afresh bool) error {
-	r.reports = nil
-	send, at, err := r.compose(at, answers, afresh)
-	if err != nil {
-		return err
-	}
-	r.decoder = newDecoder(at)
-	r.named.Store(at.Task != "")
-	return r.sendMessage(ctx, send)
 }
 
 func (r *run) sendMessage(ctx context.Context, send *a2a.SendMessageRequest) error {
@@ -218,8 +185,12 @@ func (r *run) sendMessage(ctx context.Context, send *a2a.SendMessageRequest) err
 	return r.exchange(ctx, m, send, extensions...)
 }
 
-// exchange calls a method, and decodes its reply until that stops or the run has ended.
 func (r *run) exchange(ctx context.Context, m method, params any, extensions ...string) error {
+	return r.client.try(func(at route) error { return r.exchangeAt(ctx, at, m, params, extensions...) })
+}
+
+// exchangeAt calls a method, and decodes its reply until that stops or the run has ended.
+func (r *run) exchangeAt(ctx context.Context, at route, m method, params any, extensions ...string) error {
 	// A task can be cancelled only by its id, so the request outlives ctx until that has come.
 	reading, hangUp := context.WithCancel(context.WithoutCancel(ctx))
 	defer hangUp()
@@ -230,7 +201,7 @@ func (r *run) exchange(ctx context.Context, m method, params any, extensions ...
 			time.AfterFunc(cancelTime/2, hangUp)
 		}
 	})()
-	body, err := r.client.post(reading, m, params, r.files, extensions...)
+	body, err := r.client.post(reading, at, m, params, r.files, extensions...)
 	if err != nil {
 		return err
 	}
@@ -247,7 +218,10 @@ func (r *run) exchange(ctx context.Context, m method, params any, extensions ...
 		case err != nil:
 			return broken(err)
 		}
-		if err := r.decoder.Decode(data, emit); err != nil {
+		err = r.decoder.Decode(data, emit)
+		if err != nil && !r.decoder.accepted {
+			return unheard(err)
+		} else if err != nil {
 			return err
 		}
 		r.watchSignIn(ctx, hangUp)

@@ -25,7 +25,7 @@ func (a *agent) Replay(ctx context.Context, call model.Call) error {
 	if err != nil || task.Status.State.Terminal() || !c.card.Capabilities.Streaming {
 		return err
 	}
-	body, err := c.post(ctx, methodSubscribe, c.about(id), nil)
+	body, err := c.post(ctx, *c.route.Load(), methodSubscribe, c.about(id), nil)
 	if err != nil {
 		return err
 	}
