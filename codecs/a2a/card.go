@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/a2aproject/a2a-go/v2/a2a"
@@ -59,16 +60,56 @@ func (s *server) serveCard(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	w.Header().Set("Cache-Control", "private, max-age=60") // its address comes from the request's headers
-	writeJSON(w, http.StatusOK, s.security(agent.Name).Merge(body).Close())
+	writeJSON(w, "application/json", http.StatusOK, s.security(agent.Name).Merge(body).Close())
+}
+
+func (s *server) describe(r *http.Request, agent bridge.Agent) (about model.Description, extra cardExtra) {
+	ctx, cancel := context.WithTimeout(r.Context(), describeTime)
+	defer cancel()
+	about, _ = s.Describe(ctx, agent)                  // an agent that is down still has a card, and a call says what is wrong
+	_ = jsonx.Unmarshal(about.Extra.For(kind), &extra) // other agents have none
+	return about, extra
+}
+
+// offered returns the agent's extensions and the bridge's.
+func (c cardExtra) offered() []a2a.AgentExtension {
+	return append(withUI(c.Extensions), a2a.AgentExtension{
+		URI: extensionURI, Description: "State, activity, sources, sub-agents, usage and client tools, in data parts and metadata.",
+	})
+}
+
+// activateExtensions refuses a request that lacks one that the card requires, and tells
+// the client which of those that it asked for are active.
+func (x *exchange) activateExtensions() error {
+	var extra cardExtra
+	if agent, err := x.Agent(x.r); err == nil && agent.Protocol == kind {
+		_, extra = x.describe(x.r, agent)
+	}
+	header := strings.Join(slices.Concat(x.r.Header.Values(a2a.SvcParamExtensions), x.r.Header.Values(legacyExtensionsHeader)), ",")
+	asked := strings.FieldsFunc(header, func(r rune) bool { return r == ',' || r == ' ' || r == '\t' })
+	var active []string
+	for _, extension := range extra.offered() {
+		if slices.Contains(asked, extension.URI) {
+			active = append(active, extension.URI)
+		} else if extension.Required {
+			return a2a.NewError(a2a.ErrExtensionSupportRequired, "the agent requires the extension "+extension.URI+"; name it in the header "+x.extensionsHeader())
+		}
+	}
+	if active != nil {
+		x.w.Header().Set(x.extensionsHeader(), strings.Join(active, ", "))
+	}
+	return nil
+}
+
+func (x *exchange) extensionsHeader() string {
+	if x.legacy {
+		return legacyExtensionsHeader
+	}
+	return a2a.SvcParamExtensions
 }
 
 func (s *server) card(r *http.Request, agent bridge.Agent) *a2a.AgentCard {
-	ctx, cancel := context.WithTimeout(r.Context(), describeTime)
-	defer cancel()
-	about, _ := s.Describe(ctx, agent) // an agent that is down still has a card, and a call says what is wrong
-	var extra cardExtra
-	_ = jsonx.Unmarshal(about.Extra.For(kind), &extra) // other agents have none
-
+	about, extra := s.describe(r, agent)
 	anything := []string{"text/plain", "application/json", "*/*"}
 	inputs := anything
 	if about.Capabilities[model.Attachments].Support == model.Unsupported {
@@ -82,12 +123,11 @@ func (s *server) card(r *http.Request, agent bridge.Agent) *a2a.AgentCard {
 		SupportedInterfaces: []*a2a.AgentInterface{
 			a2a.NewAgentInterface(address, a2a.TransportProtocolJSONRPC),
 			{URL: address, ProtocolBinding: a2a.TransportProtocolJSONRPC, ProtocolVersion: a2av0.Version},
+			a2a.NewAgentInterface(address+"/rest", a2a.TransportProtocolHTTPJSON),
 		},
 		Capabilities: a2a.AgentCapabilities{
 			Streaming: true, PushNotifications: len(s.Config().PushHosts) > 0,
-			Extensions: append(withUI(extra.Extensions), a2a.AgentExtension{
-				URI: extensionURI, Description: "State, activity, sources, sub-agents, usage and client tools, in data parts and metadata.",
-			}),
+			Extensions: extra.offered(),
 		},
 		DefaultInputModes: orElse(extra.InputModes, inputs), DefaultOutputModes: orElse(extra.OutputModes, anything),
 		Provider: extra.Provider, IconURL: extra.IconURL, DocumentationURL: extra.DocumentationURL,

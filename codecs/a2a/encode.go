@@ -20,6 +20,8 @@ type encoder struct {
 	reply
 	// historyLength bounds the history of the task that opens each run.
 	historyLength *int
+	// onlyNews leaves the artifacts of earlier runs out of that task, for a client that would show them again.
+	onlyNews bool
 	// unseen counts the events to come that the client gets only as part of that task.
 	unseen int
 	joined bool
@@ -30,6 +32,8 @@ type encoder struct {
 type reply struct {
 	id     model.JSON
 	legacy bool
+	// rest says that the binding is HTTP+JSON, in which a result has no envelope.
+	rest bool
 }
 
 func newEncoder(to reply, report func(model.Report)) *encoder {
@@ -52,7 +56,11 @@ func (e *encoder) Encode(dst []byte, event model.ChatEvent) []byte {
 		e.unseen--
 	case e.unseen == 1, accepted && !e.joined:
 		e.unseen, e.send = 0, e.write
-		e.write(e.snapshot(e.historyLength))
+		opening := e.snapshot(e.historyLength)
+		if e.onlyNews {
+			opening.Artifacts = nil
+		}
+		e.write(opening)
 	case accepted:
 		e.update(e.status, nil)
 	}
@@ -69,7 +77,7 @@ func (e *encoder) write(event a2a.Event) {
 	e.out = out
 }
 
-// appendEvent appends the JSON-RPC response that holds an event.
+// appendEvent appends the response that holds an event.
 func (r reply) appendEvent(dst []byte, event a2a.Event) ([]byte, error) {
 	var result []byte
 	var err error
@@ -77,6 +85,9 @@ func (r reply) appendEvent(dst []byte, event a2a.Event) ([]byte, error) {
 		result, err = json.Marshal(legacyEvent(event))
 	} else {
 		result, err = a2a.StreamResponse{Event: event}.MarshalJSON()
+	}
+	if r.rest {
+		return jsonx.AppendValue(dst, result), err
 	}
 	return r.open(dst).Raw("result", result).Close(), err
 }

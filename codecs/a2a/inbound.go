@@ -4,10 +4,10 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
+	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -27,7 +27,8 @@ import (
 	"agentbridge/model"
 )
 
-// refusalTime is how long a send that asked not to wait gives the agent to refuse it.
+// refusalTime is how long a stream, or a send that asked not to wait, gives the agent to
+// refuse it. Until then the client has no task id to cancel by.
 const refusalTime = 500 * time.Millisecond
 
 type server struct {
@@ -37,11 +38,19 @@ type server struct {
 
 func mount(shared *codec.Server) {
 	s := &server{Server: shared, pushes: newPushes(shared)}
-	s.Mux.Handle("POST /agents/{agent}/a2a", s)
-	// Clients add the well-known path to whichever address they are given.
-	for _, path := range []string{cardPath, "/agents/{agent}", "/agents/{agent}/{$}", "/agents/{agent}" + cardPath, "/agents/{agent}/a2a" + cardPath} {
-		s.Public("GET "+path, s.serveCard)
+	go s.pushes.sweep(s.Life)
+	s.Mux.Handle("POST /agents/{agent}/a2a", s.handler((*exchange).serveJSONRPC, reply{}))
+	for _, method := range []string{http.MethodGet, http.MethodPost, http.MethodDelete} {
+		s.Mux.Handle(method+" "+restRoute, s.handler((*exchange).serveREST, reply{rest: true}))
 	}
+	// Clients add the well-known path to whichever address they are given. ADK's adds it
+	// to the folder of that address, even if that is the card's own.
+	for _, base := range []string{"", "/agents/{agent}", "/agents/{agent}/a2a"} {
+		s.Public("GET "+base+cardPath, s.serveCard)
+		s.Public("GET "+base+path.Dir(cardPath)+cardPath, s.serveCard)
+	}
+	s.Public("GET /agents/{agent}", s.serveCard)
+	s.Public("GET /agents/{agent}/{$}", s.serveCard)
 }
 
 // An exchange is one request and its reply.
@@ -52,20 +61,19 @@ type exchange struct {
 	r *http.Request
 }
 
-// A fault is a refusal that has a JSON-RPC code of its own.
-type fault struct {
-	code, status int
-	message      string
+func (s *server) handler(serve func(*exchange) error, binding reply) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		x := &exchange{server: s, reply: binding, w: w, r: r}
+		if _, err := x.Agent(r); err != nil {
+			x.writeError(a2a.NewError(a2a.ErrInvalidRequest, err.Error()), http.StatusNotFound)
+		} else if err := serve(x); err != nil {
+			x.refuse(err)
+		}
+	}
 }
 
-func (f *fault) Error() string { return f.message }
-
-// ServeHTTP serves both versions. The method's name tells them apart, since many clients send no version.
-func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	x := &exchange{server: s, w: w, r: r}
-	if err := x.serve(); err != nil {
-		x.refuse(err)
-	}
+func (x *exchange) version() string {
+	return cmp.Or(x.r.Header.Get(a2a.SvcParamVersion), x.r.URL.Query().Get(a2a.SvcParamVersion))
 }
 
 var (
@@ -73,10 +81,8 @@ var (
 	validID      = regexp.MustCompile(`^(["\d-]|null$|$)`)
 )
 
-func (x *exchange) serve() error {
-	if _, err := x.Agent(x.r); err != nil {
-		return &fault{codeInvalidRequest, http.StatusNotFound, err.Error()}
-	}
+// serveJSONRPC serves both versions. The method's name tells them apart, since many clients send no version.
+func (x *exchange) serveJSONRPC() error {
 	body, err := x.Body(x.w, x.r)
 	if err != nil {
 		return err
@@ -84,25 +90,25 @@ func (x *exchange) serve() error {
 	var request jsonx.Object
 	if err := request.Parse(body); err != nil {
 		if jsonx.Valid(body) {
-			return &fault{codeInvalidRequest, http.StatusBadRequest, "the request must be one JSON-RPC object"}
+			return a2a.NewError(a2a.ErrInvalidRequest, "the request must be one JSON-RPC object")
 		}
-		return &fault{codeParse, http.StatusBadRequest, "the request is " + err.Error()}
+		return a2a.NewError(a2a.ErrParseError, "the request is "+err.Error())
 	}
 	if !validID.Match(request.Peek("id")) {
-		return &fault{codeInvalidRequest, http.StatusBadRequest, "id must be a string or a number"}
+		return a2a.NewError(a2a.ErrInvalidRequest, "id must be a string or a number")
 	}
 	name, params := request.String("method"), request.Peek("params")
 	x.reply = reply{id: request.Raw("id"), legacy: strings.Contains(name, "/")}
 	is := func(methods ...method) bool {
 		return slices.ContainsFunc(methods, func(m method) bool { return name == m.current || name == m.legacy })
 	}
-	switch version := cmp.Or(x.r.Header.Get(a2a.SvcParamVersion), x.r.URL.Query().Get(a2a.SvcParamVersion)); {
+	switch {
 	case request.String("jsonrpc") != "2.0":
-		return &fault{codeInvalidRequest, http.StatusBadRequest, `jsonrpc must be "2.0"`}
+		return a2a.NewError(a2a.ErrInvalidRequest, `jsonrpc must be "2.0"`)
 	case name == "":
-		return &fault{codeInvalidRequest, http.StatusBadRequest, "method must be a string"}
-	case !knownVersion.MatchString(version):
-		return &fault{codeVersion, http.StatusOK, "this A2A-Version is not supported; use 1.0 or 0.3"}
+		return a2a.NewError(a2a.ErrInvalidRequest, "method must be a string")
+	case !knownVersion.MatchString(x.version()):
+		return a2a.NewError(a2a.ErrVersionNotSupported, "this A2A-Version is not supported; use 1.0 or 0.3")
 	case jsonx.IsNull(params):
 		params = []byte("{}")
 		body = jsonx.Open(nil).Raw("params", params).Merge(body).Close()
@@ -117,6 +123,11 @@ func (x *exchange) serve() error {
 		return model.Errorf(model.Invalid, "params.id must be the id of a task")
 	case is(methodSubscribe):
 		return x.subscribe(a2a.TaskID(jsonx.Parse(params).String("id")))
+	case name == "ListTasks":
+		given := jsonx.Parse(params)
+		if err := checkList(func(name string) string { return jsonx.ToText(given.Value(name)) }); err != nil {
+			return err
+		}
 	}
 	newHandler := a2asrv.NewJSONRPCHandler
 	if x.legacy {
@@ -127,33 +138,16 @@ func (x *exchange) serve() error {
 	return nil
 }
 
-// refuse answers with a JSON-RPC error. A2A's own errors have status 200, as its clients expect.
-func (x *exchange) refuse(err error) {
-	f, ok := errors.AsType[*fault](err)
-	if !ok {
-		failure := model.AsError(err, model.Internal)
-		f = &fault{codeInternal, failure.HTTPStatus(), failure.Error()}
-		switch failure.Kind {
-		case model.Invalid:
-			f.code = codeInvalidParams
-		case model.TooLarge:
-			f.code = codeInvalidRequest
-		case model.NotFound:
-			f.code, f.status = codeNoTask, http.StatusOK
-		case model.Conflict:
-			f.code, f.status = codeUnsupported, http.StatusOK
-		default:
-		}
-		if failure.RetryAfter != "" {
-			x.w.Header().Set("Retry-After", failure.RetryAfter)
-		}
+func (x *exchange) writeJSON(status int, body []byte) {
+	mediaType := "application/json"
+	if x.rest && strings.Contains(x.r.Header.Get("Accept"), restMediaType) {
+		mediaType = restMediaType
 	}
-	problem := jsonx.Open(nil).Int("code", int64(f.code)).String("message", f.message).Close()
-	writeJSON(x.w, f.status, x.open(nil).Raw("error", problem).Close())
+	writeJSON(x.w, mediaType, status, body)
 }
 
-func writeJSON(w http.ResponseWriter, status int, body []byte) {
-	w.Header().Set("Content-Type", "application/json")
+func writeJSON(w http.ResponseWriter, mediaType string, status int, body []byte) {
+	w.Header().Set("Content-Type", mediaType)
 	w.WriteHeader(status)
 	_, _ = w.Write(body) // it fails only if the client has left
 }
@@ -170,6 +164,9 @@ func (x *exchange) send(params []byte, streams bool) error {
 	if err != nil {
 		return err
 	}
+	if err := x.activateExtensions(); err != nil {
+		return err
+	}
 	options := send.Config
 	if options.PushConfig != nil {
 		if err := x.pushes.check(options.PushConfig); err != nil {
@@ -180,18 +177,22 @@ func (x *exchange) send(params []byte, streams bool) error {
 	if err != nil {
 		return err
 	}
-	x.pushes.wake(run.TurnID)
+	key := codec.Key(x.r, run.ThreadID)
 	if options.PushConfig != nil {
-		if err := x.pushes.add(codec.Key(x.r, run.ThreadID), run.TurnID, options.PushConfig, x.legacy); err != nil {
+		if err := x.pushes.add(context.WithoutCancel(x.r.Context()), key, run.TurnID, options.PushConfig, x.legacy); err != nil {
 			run.Report(codec.Lost("a push notification config: " + err.Error()))
 		}
 	}
+	x.pushes.follow(key, run.TurnID)
 	// Echoing an attachment would double its cost, and some clients cap an event's size.
 	if options.HistoryLength == nil && len(params) > 1<<20 {
 		options.HistoryLength = new(0)
 	}
 	if streams {
-		x.stream(run, options.HistoryLength, func(log []model.ChatEvent, start int) int { return min(len(log), start+2) })
+		x.stream(run, func(e *encoder, log []model.ChatEvent, start int) {
+			e.historyLength, e.onlyNews = options.HistoryLength, isADK(send.Message)
+			e.joinAfter(min(len(log), start+2))
+		})
 		return nil
 	}
 
@@ -207,7 +208,7 @@ func (x *exchange) send(params []byte, streams bool) error {
 	body, err := x.appendEvent(nil, taskOf(run, x.Settings(x.r), options.HistoryLength, run.Report))
 	if err == nil {
 		run.Sent(body)
-		writeJSON(x.w, http.StatusOK, body)
+		x.writeJSON(http.StatusOK, body)
 	}
 	return err
 }
@@ -218,9 +219,7 @@ func (x *exchange) start(req bridge.Request, send *a2a.SendMessageRequest, param
 	if req.ThreadID == "" && req.TurnID == "" {
 		req.ThreadID = threadFor(req.Messages)
 	}
-	if answer, ok := x.filledForm(send.Message); ok && req.Answers == nil {
-		req.Messages, req.Answers = req.Messages[:len(req.Messages)-1], []model.Answer{answer}
-	}
+	x.readPlainAnswer(&req, send.Message)
 	return x.Bridge.Start(x.r.Context(), req)
 }
 
@@ -242,27 +241,6 @@ func threadFor(messages []model.Message) string {
 	return uuid.NewSHA1(uuid.NameSpaceOID, identity).String()
 }
 
-// filledForm reads a message that is one data part as the answer to its task's
-// open input, which is how a client that does not know ADK's convention replies.
-func (x *exchange) filledForm(message *a2a.Message) (answer model.Answer, ok bool) {
-	if answer.Value = dataOf(message.Parts[0]); message.TaskID == "" || len(message.Parts) > 1 || answer.Value == nil || isUI(message.Parts[0]) {
-		return answer, false
-	}
-	run, err := x.turn(message.TaskID)
-	if err != nil {
-		return answer, false
-	}
-	log, _ := run.Log()
-	end, _ := log[len(log)-1].(model.End)
-	for _, ask := range end.Asks {
-		if ask.Kind == model.Input {
-			answer.Ask.ID = ask.ID
-			return answer, true
-		}
-	}
-	return answer, false
-}
-
 func (x *exchange) subscribe(id a2a.TaskID) error {
 	run, err := x.turn(id)
 	if err != nil {
@@ -271,18 +249,23 @@ func (x *exchange) subscribe(id a2a.TaskID) error {
 	if isOver(run) {
 		return model.Errorf(model.Conflict, "task %q is over; get it instead", id)
 	}
-	x.stream(run, nil, func(log []model.ChatEvent, _ int) int { return len(log) })
+	x.stream(run, func(e *encoder, log []model.ChatEvent, _ int) { e.joinAfter(len(log)) })
 	return nil
 }
 
-// stream sends the task as it stands after so many events of its log, and then the run's updates.
-func (x *exchange) stream(run *bridge.Run, historyLength *int, known func(log []model.ChatEvent, start int) int) {
-	x.Stream(x.w, x.r, run, codec.Stream{NewEncoder: func(report func(model.Report)) codec.Encoder {
-		e := newEncoder(x.reply, report)
-		e.historyLength, e.inWords = historyLength, x.Settings(x.r).Approvals == config.InText
-		e.joinAfter(known(run.Log()))
-		return e
-	}})
+// stream sends the task and then the run's updates. prepare says where in the log the updates begin.
+func (x *exchange) stream(run *bridge.Run, prepare func(e *encoder, log []model.ChatEvent, start int)) {
+	x.Stream(x.w, x.r, run, codec.Stream{
+		Patience: refusalTime,
+		Refuse:   func(_ http.ResponseWriter, err error) { x.refuse(err) },
+		NewEncoder: func(report func(model.Report)) codec.Encoder {
+			e := newEncoder(x.reply, report)
+			e.inWords = x.Settings(x.r).Approvals == config.InText
+			log, start := run.Log()
+			prepare(e, log, start)
+			return e
+		},
+	})
 }
 
 func (x *exchange) turn(id a2a.TaskID) (*bridge.Run, error) {

@@ -70,12 +70,23 @@ func sdkClient(t *testing.T, base string, version a2a.ProtocolVersion) *a2aclien
 	card, err := agentcard.DefaultResolver.Resolve(t.Context(), base)
 	must(t, err)
 	options := []a2aclient.FactoryOption{}
+	if version == overREST {
+		options = append(options, a2aclient.WithDefaultsDisabled(), a2aclient.WithRESTTransport(nil))
+	}
 	if version == a2av0.Version {
 		options = append(options, a2aclient.WithDefaultsDisabled(), a2av0.WithJSONRPCTransport(a2av0.JSONRPCTransportConfig{}))
 	}
 	client, err := a2aclient.NewFromCard(t.Context(), card, options...)
 	must(t, err)
 	return client
+}
+
+// overREST stands for 1.0 in the HTTP+JSON binding.
+const overREST a2a.ProtocolVersion = "rest"
+
+func everyBinding(t *testing.T, test func(*testing.T, a2a.ProtocolVersion)) {
+	bothVersions(t, test)
+	t.Run(string(overREST), func(t *testing.T) { test(t, overREST) })
 }
 
 func bothVersions(t *testing.T, test func(*testing.T, a2a.ProtocolVersion)) {
@@ -115,7 +126,7 @@ func outline(task *a2a.Task) string {
 func TestApprovalOnTheSameTask(t *testing.T) {
 	confirmed := a2a.NewDataPart(map[string]any{"id": "q", "name": adkConfirmation, "response": map[string]any{"confirmed": true}})
 	confirmed.SetMeta(adkType, adkResponse)
-	bothVersions(t, func(t *testing.T, version a2a.ProtocolVersion) {
+	everyBinding(t, func(t *testing.T, version a2a.ProtocolVersion) {
 		agent, base := serveScripted(t)
 		client := sdkClient(t, base, version)
 		for answer, want := range map[*a2a.Part]string{confirmed: "granted", a2a.NewTextPart("no"): "declined"} {
@@ -147,7 +158,7 @@ func TestQuestionOnlyInWords(t *testing.T) {
 }
 
 func TestLeaveSubscribeGetAndCancel(t *testing.T) {
-	bothVersions(t, func(t *testing.T, version a2a.ProtocolVersion) {
+	everyBinding(t, func(t *testing.T, version a2a.ProtocolVersion) {
 		agent, base := serveScripted(t)
 		client := sdkClient(t, base, version)
 		leave := func() a2a.TaskID {
@@ -242,14 +253,14 @@ func userMessage(parts string) string {
 func TestRefusals(t *testing.T) {
 	_, base := serveScripted(t)
 	for body, wants := range map[string][]string{
-		`{"jsonrpc":`:            {"HTTP 400", "-32700"},
-		`[]`:                     {"HTTP 400", "-32600"},
+		`{"jsonrpc":`:            {"HTTP 200", "-32700"},
+		`[]`:                     {"HTTP 200", "-32600"},
 		rpc("Dance", `{}`):       {"HTTP 200", "-32601"},
-		rpc("GetTask", `null`):   {"HTTP 400", "params.id"},
-		rpc("SendMessage", `{}`): {"HTTP 400", `"id":"r"`, "-32602", "params.message is required"},
+		rpc("GetTask", `null`):   {"HTTP 200", "params.id"},
+		rpc("SendMessage", `{}`): {"HTTP 200", `"id":"r"`, "-32602", "params.message is required"},
 		rpc("SendMessage", `{"message":{"messageId":1}}`):                  {"params.message.messageId must be a string"},
 		rpc("SendMessage", userMessage(`{"text":"a"},{"url":1}`)):          {"params.message.parts[1].url must be a string"},
-		rpc("message/stream", userMessage(`{"raw":"!"}`)):                  {"HTTP 400", "params.message.parts[0]"},
+		rpc("message/stream", userMessage(`{"raw":"!"}`)):                  {"HTTP 200", "params.message.parts[0]"},
 		rpc("SubscribeToTask", `{"id":"unknown"}`):                         {"HTTP 200", "-32001"},
 		rpc("SendMessage", userMessage(says("busy"))):                      {"HTTP 429 retry=7"},
 		rpc("message/stream", userMessage(says("busy"))):                   {"HTTP 429 retry=7"},
@@ -263,7 +274,7 @@ func TestRefusals(t *testing.T) {
 
 func TestCard(t *testing.T) {
 	_, base := serveScripted(t)
-	for _, address := range []string{base, base + cardPath, strings.TrimSuffix(base, "/agents/a") + cardPath} {
+	for _, address := range []string{base, base + cardPath, base + "/.well-known" + cardPath, strings.TrimSuffix(base, "/agents/a") + cardPath} {
 		contains(t, fetch(t, address, ""), `"url":"`+base+`/a2a"`, `"protocolVersion":"1.0"`, `"preferredTransport":"JSONRPC"`)
 	}
 	contains(t, fetch(t, base, "", "X-Forwarded-Host", "example.com", "X-Forwarded-Proto", "https"), `"https://example.com/agents/a/a2a"`)
@@ -271,7 +282,7 @@ func TestCard(t *testing.T) {
 }
 
 func TestPushNotifications(t *testing.T) {
-	bothVersions(t, func(t *testing.T, version a2a.ProtocolVersion) {
+	everyBinding(t, func(t *testing.T, version a2a.ProtocolVersion) {
 		pushed := make(chan string, 8)
 		webhook := func() string {
 			server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {

@@ -1,68 +1,73 @@
 package a2a
 
 import (
-	"bytes"
 	"cmp"
 	"context"
+	"crypto/aes"
+	"crypto/cipher"
+	"crypto/sha256"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/a2aproject/a2a-go/v2/a2a"
 
 	"agentbridge/bridge"
 	"agentbridge/internal/codec"
+	"agentbridge/internal/store"
+	"agentbridge/internal/wire/jsonx"
 	"agentbridge/model"
 )
 
-const (
-	hooksPerTask = 8
-	pushTime     = 10 * time.Second
-	pushAttempts = 3
-	// pausedLook is how often a waiting task is looked at, for a run that no A2A request here began.
-	pausedLook = 15 * time.Second
-	// hookLife is how long the configs of a task that is over can still be read.
-	hookLife = time.Minute
-)
+const hooksPerTask = 8
 
-var errNoPush = &fault{codeNoPush, http.StatusOK, "push notifications are off; the bridge's push_hosts setting allows them"}
+func errNoPush() error {
+	return a2a.NewError(a2a.ErrPushNotificationNotSupported, "push notifications are off; the bridge's push_hosts setting allows them")
+}
 
-// pushes sends a task to its webhooks whenever it stops. The configs hold
-// credentials, so they live in memory only.
+// pushes keeps the push configs of tasks in the store, encrypted, since they hold
+// credentials. Any replica can read them, and send what is due; see push_send.go.
 type pushes struct {
 	server *codec.Server
 	// client follows no redirect, which could lead to a host that is not allowed. The SDK's sender would.
 	client *http.Client
-
-	mu      sync.Mutex
-	watches map[string]*watch // by task id
+	cipher func() (cipher.AEAD, error)
+	// busy holds the tasks whose webhooks this process is seeing to.
+	busy sync.Map
 }
 
-type watch struct {
-	hooks []*hook
-	wake  chan struct{}
-}
-
-type hook struct {
-	*a2a.PushConfig
-	legacy bool
-	told   string // the last run that it has heard of; only the watcher uses it
+// sealedPush is what is encrypted of a config.
+type sealedPush struct {
+	Config *a2a.PushConfig
+	// Legacy says that it was set in 0.3, and gets tasks in that form.
+	Legacy bool
 }
 
 func newPushes(server *codec.Server) *pushes {
 	stay := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
-	return &pushes{server: server, client: &http.Client{Timeout: pushTime, CheckRedirect: stay}, watches: map[string]*watch{}}
+	return &pushes{
+		server: server, client: &http.Client{Timeout: pushTime, CheckRedirect: stay},
+		cipher: sync.OnceValues(func() (cipher.AEAD, error) {
+			secret, err := server.PushKey()
+			if err != nil {
+				return nil, model.Errorf(model.Internal, "there is no key to encrypt push notification configs with; set push_key: %v", err)
+			}
+			key := sha256.Sum256([]byte(secret))
+			block, _ := aes.NewCipher(key[:]) // the size is right
+			return cipher.NewGCMWithRandomNonce(block)
+		}),
+	}
 }
 
 func (p *pushes) check(config *a2a.PushConfig) error {
 	allowed := p.server.Config().PushHosts
 	if len(allowed) == 0 {
-		return errNoPush
+		return errNoPush()
 	}
 	u, err := url.Parse(config.URL)
 	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" {
@@ -73,155 +78,66 @@ func (p *pushes) check(config *a2a.PushConfig) error {
 	}) {
 		return model.Errorf(model.Invalid, "the url of a push notification config names %q, which is not in the bridge's push_hosts", u.Host)
 	}
-	return nil
+	const longestID = 256
+	if len(config.ID) > longestID {
+		return model.Errorf(model.Invalid, "the id of a push notification config may have at most %d bytes", longestID)
+	}
+	_, err = p.cipher()
+	return err
 }
 
 // add completes a checked config, and puts it in the place of any with its id.
-func (p *pushes) add(key bridge.ThreadKey, taskID string, config *a2a.PushConfig, legacy bool) error {
+func (p *pushes) add(ctx context.Context, key bridge.ThreadKey, taskID string, config *a2a.PushConfig, legacy bool) error {
 	// An id that follows from the address lets a retried request add nothing.
 	config.TaskID, config.ID = a2a.TaskID(taskID), cmp.Or(config.ID, fmt.Sprintf("%016x", checksum(0, []byte(config.URL))))
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	w := p.watches[taskID]
-	if w == nil {
-		if limit := p.server.Config().Limits.Runs; len(p.watches) >= limit {
-			return model.Errorf(model.Overloaded, "the bridge is at its limit of %d tasks with push notifications", limit)
-		}
-		w = &watch{wake: make(chan struct{}, 1)}
-		p.watches[taskID] = w
-		go p.watch(key, taskID, w)
+	hooks, err := p.hooks(ctx, key, taskID)
+	if err != nil {
+		return err
 	}
-	hooks := append(without(w.hooks, config.ID), &hook{PushConfig: config, legacy: legacy})
-	if len(hooks) > hooksPerTask {
+	if len(slices.DeleteFunc(hooks, func(h store.Webhook) bool { return h.ID == config.ID })) >= hooksPerTask {
 		return model.Errorf(model.Invalid, "a task may have at most %d push notification configs", hooksPerTask)
 	}
-	w.hooks = hooks
-	return nil
-}
-
-func without(hooks []*hook, id string) []*hook {
-	return slices.DeleteFunc(slices.Clone(hooks), func(h *hook) bool { return h.ID == id })
-}
-
-func (p *pushes) remove(taskID, id string) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if w := p.watches[taskID]; w != nil {
-		w.hooks = without(w.hooks, id)
-	}
-}
-
-func (p *pushes) hooks(taskID string) []*hook {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if w := p.watches[taskID]; w != nil {
-		return w.hooks
-	}
-	return nil
-}
-
-// wake says that a task may have a new run.
-func (p *pushes) wake(taskID string) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if w := p.watches[taskID]; w != nil {
-		select {
-		case w.wake <- struct{}{}:
-		default:
-		}
-	}
-}
-
-func (p *pushes) watch(key bridge.ThreadKey, taskID string, w *watch) {
-	defer func() {
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		delete(p.watches, taskID)
-	}()
-	ctx := p.server.Life
-	for ctx.Err() == nil {
-		run, err := p.server.Bridge.Turn(ctx, key.Principal, key.Agent, taskID)
-		switch {
-		case err != nil && model.AsError(err, model.Internal).Kind == model.NotFound:
-			return
-		case err != nil: // the store may recover
-		case run.Status == bridge.Queued || run.Status == bridge.Running:
-			if awaitEnd(ctx, run) == nil {
-				continue
-			}
-		default:
-			p.notify(ctx, key.Agent, run)
-			if isOver(run) && time.Since(run.Updated) > hookLife {
-				return
-			}
-		}
-		select {
-		case <-w.wake:
-		case <-time.After(pausedLook):
-		case <-ctx.Done():
-		}
-	}
-}
-
-// notify sends a task that has stopped to the hooks that have not heard of this run.
-func (p *pushes) notify(ctx context.Context, agent string, run *bridge.Run) {
-	var sending sync.WaitGroup
-	defer sending.Wait()
-	for _, h := range p.hooks(run.TurnID) {
-		if h.told == run.ID {
-			continue
-		}
-		h.told = run.ID
-		sending.Go(func() {
-			task := taskOf(run, p.server.Config().Agents[agent], nil, ignore)
-			err := p.post(ctx, h, task)
-			for attempt := 1; err != nil && attempt < pushAttempts && sleep(ctx, time.Duration(attempt)*time.Second); attempt++ {
-				err = p.post(ctx, h, task)
-			}
-			if err != nil && ctx.Err() == nil {
-				p.server.Log.Warn().Str("task", run.TurnID).Str("detail", codec.Unreached(err).Detail).Msg("a push notification was not delivered")
-			}
-		})
-	}
-}
-
-func (p *pushes) post(ctx context.Context, h *hook, task *a2a.Task) error {
-	var payload any = a2a.StreamResponse{Event: task}
-	if h.legacy {
-		payload = legacyEvent(task)
-	}
-	body, err := json.Marshal(payload)
+	aead, err := p.cipher()
 	if err != nil {
 		return err
 	}
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, h.URL, bytes.NewReader(body))
-	if err != nil {
-		return err
-	}
-	req.Header.Set("Content-Type", "application/json")
-	if h.Token != "" { // the SDKs disagree on the name
-		req.Header.Set("A2A-Notification-Token", h.Token)
-		req.Header.Set("X-A2A-Notification-Token", h.Token)
-	}
-	if h.Auth != nil && h.Auth.Credentials != "" {
-		req.Header.Set("Authorization", h.Auth.Scheme+" "+h.Auth.Credentials)
-	}
-	resp, err := p.client.Do(req)
-	if err != nil {
-		return err
-	}
-	if _ = resp.Body.Close(); resp.StatusCode/100 != 2 {
-		return fmt.Errorf("the webhook answered HTTP %d", resp.StatusCode)
-	}
-	return nil
+	hook := store.Webhook{Key: store.Key(key), Turn: taskID, ID: config.ID}
+	hook.Sealed = aead.Seal(nil, nil, jsonx.Marshal(sealedPush{config, legacy}), []byte(taskID))
+	return storeFailure(p.server.Store.PutWebhook(ctx, hook))
 }
 
-// sleep reports whether the whole time has passed.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
+func (p *pushes) hooks(ctx context.Context, key bridge.ThreadKey, taskID string) ([]store.Webhook, error) {
+	hooks, err := p.server.Store.Webhooks(ctx, store.Key(key), taskID)
+	return hooks, storeFailure(err)
+}
+
+func (p *pushes) open(hook store.Webhook) (push sealedPush, err error) {
+	aead, err := p.cipher()
+	if err != nil {
+		return push, err
+	}
+	plain, err := aead.Open(nil, nil, hook.Sealed, []byte(hook.Turn))
+	if err != nil {
+		return push, model.Errorf(model.Internal, "a push notification config was encrypted with another key; give all replicas the same push_key")
+	}
+	return push, json.Unmarshal(plain, &push)
+}
+
+func (p *pushes) remove(ctx context.Context, key bridge.ThreadKey, taskID, id string) error {
+	hooks, err := p.hooks(ctx, key, taskID)
+	if i := slices.IndexFunc(hooks, func(h store.Webhook) bool { return h.ID == id }); i >= 0 {
+		return storeFailure(p.server.Store.DeleteWebhook(ctx, hooks[i]))
+	}
+	return err
+}
+
+func storeFailure(err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, store.ErrConflict):
+		return model.Errorf(model.NotFound, "the task was deleted")
+	default:
+		return model.Errorf(model.StoreFailed, "the conversation store failed: %v", err)
 	}
 }

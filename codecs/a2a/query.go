@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"math"
 	"strconv"
+	"time"
 
 	"github.com/a2aproject/a2a-go/v2/a2a"
 	"github.com/a2aproject/a2a-go/v2/a2asrv"
@@ -26,22 +28,15 @@ func forSDK(err error) error {
 	if err == nil {
 		return nil
 	}
-	sentinel := a2a.ErrInternalError
+	refusal, _ := asA2A(err)
 	switch model.AsError(err, model.Internal).Kind {
-	case model.NotFound:
-		sentinel = a2a.ErrTaskNotFound
 	case model.Conflict:
-		sentinel = a2a.ErrTaskNotCancelable
-	case model.Invalid:
-		sentinel = a2a.ErrInvalidParams
+		refusal.Err = a2a.ErrTaskNotCancelable
 	case model.Forbidden:
-		sentinel = a2a.ErrUnsupportedOperation
+		refusal.Err = a2a.ErrUnsupportedOperation
 	default:
 	}
-	if errors.Is(err, errNoPush) {
-		sentinel = a2a.ErrPushNotificationNotSupported
-	}
-	return a2a.NewError(sentinel, err.Error())
+	return refusal
 }
 
 func (t tasks) GetTask(_ context.Context, req *a2a.GetTaskRequest) (*a2a.Task, error) {
@@ -67,7 +62,7 @@ func (t tasks) CancelTask(ctx context.Context, req *a2a.CancelTaskRequest) (*a2a
 	run, err := t.turn(req.ID)
 	if err == nil && run.Status != bridge.Cancelled { // a repeated cancel succeeds
 		err = t.Bridge.Cancel(ctx, codec.Key(t.r, run.ThreadID), run.TurnID)
-		t.pushes.wake(run.TurnID)
+		t.pushes.follow(codec.Key(t.r, run.ThreadID), run.TurnID)
 	}
 	if err != nil {
 		return nil, forSDK(err)
@@ -87,31 +82,53 @@ var statuses = map[a2a.TaskState][]bridge.Status{
 	a2a.TaskStateCanceled:      {bridge.Cancelled},
 }
 
+const (
+	usualPage   = 50
+	largestPage = 100
+	// mostCounted is where totalSize stops, so that a page costs the same in any store.
+	mostCounted = 10_000
+)
+
+// checkList checks the arguments of ListTasks as they were written, since the SDK reads
+// an unknown state, or a size of zero, as none. given returns nothing for one that is absent.
+func checkList(given func(name string) string) error {
+	within := func(name string, least, most int) bool {
+		n, err := strconv.Atoi(given(name))
+		return given(name) == "" || err == nil && n >= least && n <= most
+	}
+	status := given("status")
+	_, badTime := time.Parse(time.RFC3339, given("statusTimestampAfter"))
+	switch {
+	case status != "" && status != "TASK_STATE_UNSPECIFIED" && statuses[a2a.TaskState(status)] == nil:
+		return model.Errorf(model.Invalid, "status must be the name of a state, such as %s", a2a.TaskStateWorking)
+	case !within("pageSize", 1, largestPage):
+		return model.Errorf(model.Invalid, "pageSize must be from 1 to %d", largestPage)
+	case !within("historyLength", 0, math.MaxInt32):
+		return model.Errorf(model.Invalid, "historyLength must be a number that is not negative")
+	case given("statusTimestampAfter") != "" && badTime != nil:
+		return model.Errorf(model.Invalid, "statusTimestampAfter must be a time such as 2026-01-05T09:30:00Z")
+	}
+	return nil
+}
+
 func (t tasks) ListTasks(ctx context.Context, req *a2a.ListTasksRequest) (*a2a.ListTasksResponse, error) {
 	if err := t.MayList(); err != nil {
 		return nil, forSDK(err)
 	}
 	key := codec.Key(t.r, req.ContextID)
-	query := bridge.Query{Principal: key.Principal, Agent: key.Agent, ThreadID: key.ID, Statuses: statuses[req.Status], Limit: cmp.Or(req.PageSize, 50)}
+	query := bridge.Query{
+		Principal: key.Principal, Agent: key.Agent, ThreadID: key.ID, Statuses: statuses[req.Status],
+		After: req.PageToken, Limit: cmp.Or(req.PageSize, usualPage),
+	}
 	if req.StatusTimestampAfter != nil {
 		query.Since = *req.StatusTimestampAfter
 	}
-	var err error
-	if query.Offset, err = strconv.Atoi(cmp.Or(req.PageToken, "0")); err != nil || query.Offset < 0 {
-		return nil, a2a.NewError(a2a.ErrInvalidParams, "params.pageToken must come from an earlier page")
-	}
-	if query.Limit < 1 || query.Limit > 100 {
-		return nil, a2a.NewError(a2a.ErrInvalidParams, "params.pageSize must be from 1 to 100")
-	}
-	ids, total, err := t.Bridge.Turns(ctx, query)
+	turns, err := t.Bridge.TurnPage(ctx, query, mostCounted)
 	if err != nil {
 		return nil, forSDK(err)
 	}
-	page := &a2a.ListTasksResponse{Tasks: []*a2a.Task{}, TotalSize: total, PageSize: query.Limit}
-	if next := query.Offset + len(ids); next < total {
-		page.NextPageToken = strconv.Itoa(next)
-	}
-	for _, id := range ids {
+	page := &a2a.ListTasksResponse{Tasks: []*a2a.Task{}, TotalSize: turns.Total, PageSize: query.Limit, NextPageToken: turns.Next}
+	for _, id := range turns.IDs {
 		task, err := t.GetTask(ctx, &a2a.GetTaskRequest{ID: a2a.TaskID(id), HistoryLength: req.HistoryLength})
 		switch {
 		case errors.Is(err, a2a.ErrTaskNotFound), err == nil && req.Status != a2a.TaskStateUnspecified && task.Status.State != req.Status:
@@ -134,19 +151,21 @@ func (tasks) GetExtendedAgentCard(context.Context, *a2a.GetExtendedAgentCardRequ
 // pushed returns a task of the caller's whose push configs are asked for.
 func (t tasks) pushed(id a2a.TaskID) (*bridge.Run, error) {
 	if len(t.Config().PushHosts) == 0 {
-		return nil, forSDK(errNoPush)
+		return nil, errNoPush()
 	}
 	run, err := t.turn(id)
 	return run, forSDK(err)
 }
 
-func (t tasks) CreateTaskPushConfig(_ context.Context, config *a2a.PushConfig) (*a2a.PushConfig, error) {
+func (t tasks) CreateTaskPushConfig(ctx context.Context, config *a2a.PushConfig) (*a2a.PushConfig, error) {
 	run, err := t.pushed(config.TaskID)
 	if err != nil {
 		return nil, err
 	}
 	if err = t.pushes.check(config); err == nil {
-		err = t.pushes.add(codec.Key(t.r, run.ThreadID), run.TurnID, config, t.legacy)
+		key := codec.Key(t.r, run.ThreadID)
+		err = t.pushes.add(ctx, key, run.TurnID, config, t.legacy)
+		t.pushes.follow(key, run.TurnID)
 	}
 	return config, forSDK(err)
 }
@@ -164,22 +183,27 @@ func (t tasks) GetTaskPushConfig(ctx context.Context, req *a2a.GetTaskPushConfig
 	return nil, a2a.NewError(a2a.ErrTaskNotFound, "the task has no such push notification config")
 }
 
-func (t tasks) ListTaskPushConfigs(_ context.Context, req *a2a.ListTaskPushConfigRequest) (*a2a.ListTaskPushConfigResponse, error) {
+func (t tasks) ListTaskPushConfigs(ctx context.Context, req *a2a.ListTaskPushConfigRequest) (*a2a.ListTaskPushConfigResponse, error) {
 	run, err := t.pushed(req.TaskID)
 	if err != nil {
 		return nil, err
 	}
 	list := &a2a.ListTaskPushConfigResponse{Configs: []*a2a.PushConfig{}}
-	for _, hook := range t.pushes.hooks(run.TurnID) {
-		list.Configs = append(list.Configs, hook.PushConfig)
+	hooks, err := t.pushes.hooks(ctx, codec.Key(t.r, run.ThreadID), run.TurnID)
+	for _, hook := range hooks {
+		push, err := t.pushes.open(hook)
+		if err != nil {
+			return nil, forSDK(err)
+		}
+		list.Configs = append(list.Configs, push.Config)
 	}
-	return list, nil
+	return list, forSDK(err)
 }
 
-func (t tasks) DeleteTaskPushConfig(_ context.Context, req *a2a.DeleteTaskPushConfigRequest) error {
+func (t tasks) DeleteTaskPushConfig(ctx context.Context, req *a2a.DeleteTaskPushConfigRequest) error {
 	run, err := t.pushed(req.TaskID)
 	if err == nil {
-		t.pushes.remove(run.TurnID, req.ID)
+		err = forSDK(t.pushes.remove(ctx, codec.Key(t.r, run.ThreadID), run.TurnID, req.ID))
 	}
 	return err
 }

@@ -15,6 +15,7 @@ import (
 
 	"agentbridge/bridge"
 	"agentbridge/internal/config"
+	"agentbridge/internal/store"
 	"agentbridge/internal/wire/jsonx"
 	"agentbridge/model"
 )
@@ -23,6 +24,10 @@ import (
 // sign-in have been checked by the time that a request reaches a route.
 type Server struct {
 	Bridge *bridge.Bridge
+	// Store is the bridge's, for what a protocol keeps beside threads.
+	Store store.Webhooks
+	// PushKey returns the secret that such things are encrypted with. It is called once.
+	PushKey func() (string, error)
 	// Mux takes the routes. Those of one agent begin with /agents/{agent}.
 	Mux *http.ServeMux
 	Log zerolog.Logger

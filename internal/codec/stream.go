@@ -1,8 +1,10 @@
 package codec
 
 import (
+	"cmp"
 	"net/http"
 	"sync"
+	"time"
 
 	"agentbridge/bridge"
 	"agentbridge/internal/wire/frame"
@@ -22,6 +24,8 @@ type Stream struct {
 	Replay bool
 	// Primed, if set, is called between the priming and the first event that is sent.
 	Primed func()
+	// Patience is how long the reply waits for the agent to refuse the run. Default: keep_alive.
+	Patience time.Duration
 	// Refuse writes a refusal, for a protocol that has a form for it. Default: [Refuse].
 	Refuse func(http.ResponseWriter, error)
 }
@@ -30,7 +34,7 @@ type Stream struct {
 // 403 or 429, that is the reply's status. It returns when the run has ended or the client has left.
 func (s *Server) Stream(w http.ResponseWriter, r *http.Request, run *bridge.Run, stream Stream) {
 	keepAlive := s.Config().KeepAlive.Std()
-	if refusal := run.Refusal(r.Context(), keepAlive); refusal != nil {
+	if refusal := run.Refusal(r.Context(), cmp.Or(stream.Patience, keepAlive)); refusal != nil {
 		if stream.Refuse == nil {
 			stream.Refuse = Refuse
 		}

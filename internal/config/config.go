@@ -21,6 +21,9 @@ type Config struct {
 	AllowOrigins []Origin `yaml:"allow_origins"`
 	// PushHosts are the hosts, as NAME or NAME:PORT, that A2A push notifications may go to. Default: none.
 	PushHosts []string `yaml:"push_hosts"`
+	// PushKey is the secret that stored push notification configs are encrypted with. Replicas need the same one.
+	// Default: a random one, in the data folder.
+	PushKey string `yaml:"push_key"`
 	// NoAuth allows an address that is not loopback with no authentication.
 	NoAuth bool `yaml:"no_auth"`
 	// TokenFile has bearer tokens, one PRINCIPAL TOKEN pair a line. Default: none.

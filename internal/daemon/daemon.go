@@ -77,6 +77,7 @@ func New(cfg config.Config, codecs []codec.Codec, log zerolog.Logger, own map[st
 		return nil, err
 	}
 
+	d.Store, d.PushKey = options.Store, d.pushKey
 	d.Life, d.stop = context.WithCancel(context.Background())
 	d.Mux.Handle("GET /metrics", metrics.Handler(d.Bridge))
 	for _, c := range codecs {

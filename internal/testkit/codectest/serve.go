@@ -10,6 +10,7 @@ import (
 	"agentbridge/bridge"
 	"agentbridge/internal/codec"
 	"agentbridge/internal/config"
+	"agentbridge/internal/store"
 	"agentbridge/internal/wire/nonblock"
 	"agentbridge/model"
 )
@@ -42,11 +43,16 @@ func Serve(t testing.TB, c codec.Codec, agent bridge.Agent, configure ...func(*c
 	if agent.Name == "" {
 		agent.Name = "a"
 	}
-	b, err := bridge.New(bridge.Options{Agents: []bridge.Agent{agent}})
+	kept, err := store.Memory()
 	if err != nil {
 		t.Fatal(err)
 	}
-	server := &codec.Server{Bridge: b, Mux: http.NewServeMux(), Life: t.Context()}
+	b, err := bridge.New(bridge.Options{Store: kept, Agents: []bridge.Agent{agent}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	server := &codec.Server{Bridge: b, Store: kept, Mux: http.NewServeMux(), Life: t.Context()}
+	server.PushKey = func() (string, error) { return "a test's", nil }
 	cfg := config.Default()
 	for _, change := range configure {
 		change(&cfg)
