@@ -15,9 +15,9 @@ type Archive struct{ bridge *Bridge }
 
 // OpenArchive returns the archive of a store, which is closed with it.
 func OpenArchive(kept store.Store) *Archive {
-	b := &Bridge{store: kept, replies: map[string]chan letter{}}
+	b := &Bridge{store: kept, replies: map[string]chan message{}}
 	b.life, b.stop = context.WithCancel(context.Background())
-	b.workers.Go(b.readLetters) // it owns no thread, so it gets only replies
+	b.spawn(b.readMessages) // it owns no thread, so it gets only replies
 	return &Archive{b}
 }
 
@@ -39,31 +39,23 @@ func (a *Archive) Threads(ctx context.Context, query Query, everyone bool) ([]Th
 }
 
 // History returns the turns of a thread as they are stored.
-func (a *Archive) History(ctx context.Context, key ThreadKey) (turns []TurnLog, err error) {
-	row, err := a.find(ctx, key)
-	if err != nil {
+func (a *Archive) History(ctx context.Context, key ThreadKey) ([]TurnLog, error) {
+	return a.turnLogs(ctx, key, (*turn).isKept)
+}
+
+// turnLogs reads a copy of the thread that nobody else has, and so needs no lock.
+func (a *Archive) turnLogs(ctx context.Context, key ThreadKey, wanted func(*turn) bool) ([]TurnLog, error) {
+	t := &thread{bridge: a.bridge, key: key}
+	if err := t.load(ctx); err != nil {
 		return nil, err
 	}
-	logs, err := a.bridge.readLogs(ctx, row.Ref, len(row.Turns))
-	if err != nil {
-		return nil, err
-	}
-	for i, turn := range row.Turns {
-		var head turnHead
-		if err := decode(turn.Head, &head); err != nil {
-			return nil, err
-		}
-		if !head.Dropped && len(logs[i]) > 0 {
-			turns = append(turns, TurnLog{ID: turn.ID, Status: Status(turn.Status), Events: logs[i]})
-		}
-	}
-	return turns, nil
+	return t.turnLogs(ctx, wanted)
 }
 
 // Delete removes a thread. If a bridge is at work on it, that one stops the work and removes it.
 func (a *Archive) Delete(ctx context.Context, key ThreadKey) error {
 	b := a.bridge
-	for range 8 {
+	for range maxTries {
 		row, err := a.find(ctx, key)
 		if err != nil {
 			return err
@@ -75,7 +67,7 @@ func (a *Archive) Delete(ctx context.Context, key ThreadKey) error {
 			}
 		}
 		if owned {
-			if _, err = b.ask(ctx, row.Owner, letter{Op: opDelete, Key: key}); !errors.Is(err, errMoved) {
+			if _, err = b.request(ctx, row.Owner, message{Op: opDelete, Key: key}); !errors.Is(err, errMoved) {
 				return err
 			}
 		} else if err = b.store.Delete(ctx, row.Ref, row.Epoch); err == nil {

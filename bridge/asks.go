@@ -8,70 +8,80 @@ import (
 	"agentbridge/model"
 )
 
-// resume starts another run of the current turn, with answers, a message or both.
-func (t *thread) resume(ctx context.Context, u *turn, req *Request, start model.RunStart) (*turn, int, error) {
+// resume starts another run of the current turn, with answers, a message or both, and returns its number.
+func (t *thread) resume(ctx context.Context, req *Request, d decision) (int, error) {
+	u, start := d.turn, d.start
 	if req.home != (home{}) && !t.calling() {
-		return nil, 0, errMoved // the agent is to be called, with what only the sender has
+		return 0, errMoved // the agent is to be called, with what only the sender has
 	}
 	if err := u.open(ctx); err != nil {
-		return nil, 0, err
+		return 0, err
 	}
 	if err := u.count(true); err != nil {
-		return nil, 0, err
+		return 0, err
 	}
 	open := u.normalizer.Asks()
-	moved := len(start.Input) > 0 && !start.Spoken
+	movedOn := len(start.Input) > 0 && !start.Spoken
 	// An app need never run a tool that it is shown, so those alone do not hold up a fresh run.
-	if moved || len(start.Answers) == 0 && !slices.ContainsFunc(open, isQuestion) {
-		start.Answers = dismissRest(u, open, start.Answers)
+	if movedOn || len(start.Answers) == 0 && !slices.ContainsFunc(open, isQuestion) {
+		start.Answers = t.dismissRest(u, start.Answers)
 	}
-	if start.State = req.State; start.State == nil {
+	start.State = req.State
+	if start.State == nil {
 		start.State = model.State(u.events)
 	}
 	u.begin(req, start)
 	run := len(u.head.Runs) - 1
-	t.head.Owed = append(t.head.Owed, start.Answers...)
+	t.head.Outbox.add(start.Answers...)
 
 	_, detachable := t.agent.Agent.(model.Detachable)
-	switch blocked := slices.ContainsFunc(t.head.Owed, isBlocking); {
+	switch {
 	case len(u.normalizer.Asks()) > 0:
-		// The agent gets its answers all at once.
-		u.normalizer.Push(model.End{Outcome: model.Paused})
-	case moved:
+		u.normalizer.Push(model.End{Outcome: model.Paused}) // the agent gets its answers all at once
+	case movedOn:
 		t.hangUp(nil)
 		t.launch(u, req, start)
 	case t.calling():
 		t.call.deliver()
-	case blocked && detachable:
-		t.head.Owed = nil
-		t.reattach(u, req)
-	case blocked:
-		t.head.Owed = nil
-		u.normalizer.Close(model.Errorf(model.Interrupted, "it stopped while it was waiting, so the answer was not delivered; send a new message to go on"))
-	default:
+	case !t.head.Outbox.hasBlocking():
 		t.launch(u, req, start)
+	case detachable:
+		t.head.Outbox.clear()
+		t.reattach(u, req)
+	default:
+		t.head.Outbox.clear()
+		u.normalizer.Close(model.Errorf(model.Interrupted, "it stopped while it was waiting, so the answer was not delivered; send a new message to go on"))
 	}
-	return u, run, nil
+	if d.later != nil {
+		t.queueBehind(ctx, u, *req, d.later)
+	}
+	return run, nil
+}
+
+// queueBehind adds a turn for a message that came with the answers to u's asks. The client follows u.
+func (t *thread) queueBehind(ctx context.Context, u *turn, req Request, input []model.Message) {
+	req.RunID, req.Tied = "", false
+	// The run that has just begun is not yet counted as the client's, and must not be taken for one that it left.
+	tied := u.head.Tied
+	u.head.Tied = false
+	_, err := t.enqueue(ctx, &req, decision{action: queue, start: model.RunStart{Input: input}})
+	u.head.Tied = tied
+	if err != nil {
+		u.reporter.report(model.Report{Kind: model.Loss, Code: model.QueuePromotionDropped, Detail: err.Error()})
+	}
 }
 
 func isQuestion(ask model.Ask) bool { return ask.Kind != model.ClientTool }
 
-func isBlocking(answer model.Answer) bool { return answer.Ask.Blocking }
-
 // dismissRest adds a denial for each open ask that has no answer. An approval that
-// was held for its siblings is then taken back too, since the user has moved on.
-func dismissRest(u *turn, open []model.Ask, answers []model.Answer) []model.Answer {
-	if head := &u.thread.head; len(answers) < len(open) {
-		head.Owed = slices.DeleteFunc(head.Owed, func(held model.Answer) bool {
-			if held.Ask.Kind != model.Approval || held.Verdict != model.Granted {
-				return false
-			}
-			open = append(open, held.Ask)
-			return true
-		})
+// waited for its siblings is then taken back too, since the user has moved on.
+func (t *thread) dismissRest(u *turn, answers []model.Answer) []model.Answer {
+	open := u.normalizer.Asks()
+	if len(answers) < len(open) {
+		open = append(open, t.head.Outbox.revokeApprovals()...)
 	}
 	for _, ask := range open {
-		if slices.ContainsFunc(answers, func(a model.Answer) bool { return a.Ask.ID == ask.ID }) {
+		if names(answers, ask.ID) {
 			continue
 		}
 		answers = append(answers, ask.Settle(model.Answer{Verdict: model.Dismissed}))
@@ -86,13 +96,14 @@ func dismissRest(u *turn, open []model.Ask, answers []model.Answer) []model.Answ
 // answers reach the agent with the next message. With abandon, there may be no
 // such message, so work that the agent keeps waiting is cancelled now.
 func (t *thread) closeAsks(u *turn, answers []model.Answer, abandon bool, end model.End) {
-	answers = dismissRest(u, u.normalizer.Asks(), answers)
-	if !abandon && !slices.ContainsFunc(answers, func(a model.Answer) bool { return a.Verdict != model.Granted }) {
+	answers = t.dismissRest(u, answers)
+	allGranted := !slices.ContainsFunc(answers, func(a model.Answer) bool { return a.Verdict != model.Granted })
+	if allGranted && !abandon {
 		end = model.End{Outcome: model.Finished}
 	}
 	u.begin(&Request{}, model.RunStart{Answers: answers})
 	u.normalizer.Push(end)
-	t.head.Owed = append(t.head.Owed, answers...)
+	t.head.Outbox.add(answers...)
 	if agent, ok := t.agent.Agent.(model.Detachable); ok && abandon && !t.calling() {
 		t.abandon(agent)
 	}
@@ -103,9 +114,9 @@ const abandonTime = 30 * time.Second
 
 func (t *thread) abandon(agent model.Detachable) {
 	b := t.bridge
-	call := model.Call{Request: model.Request{ThreadID: t.agentThreadID()}, Checkpoint: t.head.Checkpoint}
-	t.onCommit = append(t.onCommit, func() {
-		b.workers.Go(func() {
+	call := model.Call{Request: model.Request{ThreadID: t.agentThreadID()}, Principal: t.key.Principal, Checkpoint: t.head.Checkpoint}
+	t.afterStore(func() {
+		b.spawn(func() {
 			ctx, cancel := context.WithTimeout(b.life, abandonTime)
 			defer cancel()
 			if err := agent.Abandon(ctx, call); err != nil {
@@ -127,31 +138,4 @@ func (t *thread) expireAsks(ctx context.Context) error {
 	}
 	t.closeAsks(u, nil, true, model.End{Outcome: model.Failed, Err: model.Errorf(model.Timeout, "its question expired, and counts as refused")})
 	return nil
-}
-
-// decide lets the policy answer an approval that the agent has just asked for.
-func (c *call) decide(key string) {
-	t, u := c.thread, c.turn
-	for _, ask := range u.normalizer.Asks() {
-		if ask.Key != key || ask.Kind != model.Approval || t.agent.Policy == nil {
-			continue
-		}
-		verdict := t.agent.Policy(ask.Call)
-		if verdict == "" {
-			continue
-		}
-		answer := model.Answer{Verdict: verdict}
-		if verdict != model.Granted {
-			answer.Reason = "The bridge's policy does not allow this call."
-		}
-		answer = ask.Settle(answer)
-		u.normalizer.Push(model.Answered{Answer: answer})
-		t.bridge.log.Info().Str("agent", t.key.Agent).Str("thread", t.key.ID).Str("run", u.lastRun().ID).
-			Str("tool", ask.Call.Name).Str("kind", ask.Call.Kind).Str("verdict", string(answer.Verdict)).Msg("policy")
-		if ask.Blocking {
-			t.onCommit = append(t.onCommit, func() { c.mailbox.put(answer) })
-		} else {
-			t.head.Owed = append(t.head.Owed, answer)
-		}
-	}
 }

@@ -12,6 +12,7 @@ package bridge
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -72,25 +73,29 @@ type ThreadKey struct{ Principal, Agent, ID string }
 // A Bridge is safe for concurrent use.
 type Bridge struct {
 	store     store.Store
+	secret    []byte // the store's
 	log       zerolog.Logger
 	limits    Limits
 	retention time.Duration
 	hooks     Hooks
 	streams   atomic.Int64
+	clients   atomic.Int64 // numbers them
 
 	stop    context.CancelFunc
 	life    context.Context
 	workers sync.WaitGroup
 
-	mu       sync.Mutex
-	agents   map[string]*Agent
-	threads  map[ThreadKey]*thread // those in use
-	runs     int
-	runsOf   map[string]int
-	draining bool
-	reports  map[string]map[model.ReportCode]int64 // by agent
-	replies  map[string]chan letter                // awaited from other processes, by letter id
-	parked   map[string]*Request                   // that wait in another process's queue; see home
+	mu        sync.Mutex // may be taken inside a thread's lock, and never the other way round
+	agents    map[string]*Agent
+	threads   map[ThreadKey]*thread // those in use
+	runs      int
+	runsOf    map[string]int
+	draining  bool
+	reports   map[string]map[model.ReportCode]int64 // by agent
+	unreached map[string]*model.Error               // by agent
+	replies   map[string]chan message               // awaited from other processes, by message id
+	parked    map[string]parkedRequest              // by ticket
+	tails     map[*tail]*log                        // those that are feeding
 }
 
 // New starts a bridge, which takes up what an earlier one left unfinished.
@@ -98,19 +103,24 @@ func New(options Options) (*Bridge, error) {
 	b := &Bridge{
 		store: options.Store, log: options.Log, limits: options.Limits, retention: options.Retention, hooks: options.Hooks,
 		threads: map[ThreadKey]*thread{}, runsOf: map[string]int{},
-		reports: map[string]map[model.ReportCode]int64{},
-		replies: map[string]chan letter{}, parked: map[string]*Request{},
+		reports: map[string]map[model.ReportCode]int64{}, unreached: map[string]*model.Error{},
+		replies: map[string]chan message{}, parked: map[string]parkedRequest{}, tails: map[*tail]*log{},
 	}
 	b.SetAgents(options.Agents)
+	var err error
 	if b.store == nil {
-		var err error
 		if b.store, err = store.Memory(); err != nil {
 			return nil, storeFailed(err)
 		}
 	}
+	if b.secret, err = b.store.Secret(context.Background()); err != nil {
+		return nil, storeFailed(errors.Join(err, b.store.Close()))
+	}
 	b.life, b.stop = context.WithCancel(context.Background())
-	b.workers.Go(b.maintain)
-	b.workers.Go(b.readLetters)
+	b.spawn(b.maintain)
+	b.spawn(b.watchLease)
+	b.spawn(b.readMessages)
+	b.spawn(b.indexWhenIdle)
 	return b, nil
 }
 
@@ -125,8 +135,9 @@ func (b *Bridge) SetAgents(agents []Agent) (settled func(ctx context.Context, na
 	b.mu.Unlock()
 	calls := map[string][]chan struct{}{}
 	for _, t := range b.threadsInUse() {
-		t.locked(func() {
-			if t.findAgent(); t.call != nil {
+		t.update(func() {
+			t.findAgent()
+			if t.call != nil {
 				calls[t.key.Agent] = append(calls[t.key.Agent], t.call.returned)
 			}
 		})
@@ -174,40 +185,11 @@ func (b *Bridge) Check(ctx context.Context) error {
 	return nil
 }
 
-// reserveRun counts one more run, if the limits leave room or do not apply.
-func (b *Bridge) reserveRun(principal string, limited bool) error {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	switch {
-	case !limited:
-	case b.draining:
-		return errDraining()
-	case reached(b.runs, b.limits.Runs):
-		return busy(model.Overloaded, "the bridge is at its limit of %d runs", b.limits.Runs)
-	case principal != "" && reached(b.runsOf[principal], b.limits.RunsPerPrincipal):
-		return busy(model.RateLimited, "you are at your limit of %d runs", b.limits.RunsPerPrincipal)
-	}
-	b.runs++
-	b.runsOf[principal]++
-	return nil
-}
-
-func (b *Bridge) releaseRun(principal string) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.runs--
-	if b.runsOf[principal]--; b.runsOf[principal] == 0 {
-		delete(b.runsOf, principal)
-	}
-}
-
 func (b *Bridge) isDraining() bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return b.draining
 }
-
-func reached(count, limit int) bool { return limit > 0 && count >= limit }
 
 // busy is a refusal that is worth trying again soon.
 func busy(kind model.ErrorKind, format string, args ...any) *model.Error {

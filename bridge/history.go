@@ -121,6 +121,20 @@ func systemMessages(messages []model.Message) (system []model.Message) {
 	return system
 }
 
+// hasAgentsHistory reports whether the request may go to the agent as it was sent. It may not once
+// a question was asked and answered in words, or if its history lacks the turns of other clients.
+func (r *Request) hasAgentsHistory(turns []*turn) bool {
+	if !r.Whole {
+		return true
+	}
+	if slices.ContainsFunc(turns, (*turn).spoken) {
+		return false
+	}
+	shared := slices.ContainsFunc(turns, func(u *turn) bool { return u.head.Client != r.Protocol })
+	sendsHistory := len(r.Messages)-len(systemMessages(r.Messages)) > 1
+	return !shared || !sendsHistory || len(newMatch(turns, r).unseen) == 0
+}
+
 // spoken reports whether the turn had an ask that was answered in words.
 func (u *turn) spoken() bool {
 	return !u.head.Dropped && slices.ContainsFunc(u.head.Marks, func(m mark) bool { return m.Spoken })

@@ -16,6 +16,7 @@ type log struct {
 	events    []model.ChatEvent
 	followers []*follower // replaced, never changed
 	stored    int64       // the epoch that it was loaded up to
+	failed    bool        // its ending is this process's own, and not the store's
 }
 
 // A Sink is where a follower's events go. Its functions are never called at the
@@ -40,6 +41,7 @@ type follower struct {
 	next    int
 	backlog bool // TryWrite left something for Write
 	wrote   bool // since the last tick
+	fault   any  // a panic of TryWrite, which belongs to the follower and not to the run
 }
 
 func (l *log) snapshot() []model.ChatEvent {
@@ -79,16 +81,36 @@ func (l *log) fail(err *model.Error) {
 	}, nil)
 	normalizer.Restore(events)
 	normalizer.Close(err)
+	l.mu.Lock()
+	l.failed = true
+	l.mu.Unlock()
 	l.publish(events)
 }
 
+func (l *log) hasFailed() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.failed
+}
+
+func (l *log) isFollowed() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return len(l.followers) > 0
+}
+
 // offer writes for a follower that is waiting, and reports whether it may go on waiting.
-func (f *follower) offer(events []model.ChatEvent) bool {
+func (f *follower) offer(events []model.ChatEvent) (waits bool) {
 	if f.sink.TryWrite == nil || !f.mu.TryLock() {
 		return false
 	}
 	defer f.mu.Unlock()
-	if f.backlog || f.next > len(events) || slices.ContainsFunc(events[f.next:], isEnd) {
+	defer func() {
+		if fault := recover(); fault != nil {
+			f.fault, waits = fault, false
+		}
+	}()
+	if f.fault != nil || f.backlog || f.next > len(events) || slices.ContainsFunc(events[f.next:], isEnd) {
 		return false
 	}
 	if batch := events[f.next:]; len(batch) > 0 {
@@ -143,10 +165,14 @@ func (l *log) follow(ctx context.Context, from, until int, sink Sink) error {
 		case <-ctx.Done():
 		}
 		f.mu.Lock()
+		if f.fault != nil {
+			return model.Errorf(model.Internal, "the bridge failed while writing the reply: %v", f.fault)
+		}
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
-		if due = ticked && !f.wrote; ticked {
+		due = ticked && !f.wrote
+		if ticked {
 			f.wrote = false
 		}
 	}

@@ -3,47 +3,14 @@ package bridge
 import (
 	"slices"
 
-	"github.com/cespare/xxhash/v2"
-
 	"agentbridge/model"
 )
-
-// A mark is how a stored user message is recognised when a client sends it again.
-// Assistant messages are no guide, since clients rewrite them.
-type mark struct {
-	ID   string
-	Hash uint64
-	// Run is the run of its turn that it started.
-	Run    int
-	Spoken bool
-	// Action says that it is only an action on a surface, which some clients keep no message for.
-	Action bool
-}
-
-type turnMark struct {
-	mark
-	turn *turn
-}
-
-// hash covers what survives a trip through any protocol.
-func hash(messages ...model.Message) uint64 {
-	h := xxhash.New()
-	for _, message := range messages {
-		_, _ = h.WriteString(message.Text()) // a hash takes every write
-		for _, part := range message.Parts {
-			if file, ok := part.(model.File); ok {
-				_, _ = h.WriteString(file.URL)
-				_, _ = h.WriteString(file.Base64)
-			}
-		}
-	}
-	return h.Sum64()
-}
 
 // A match says how the messages of a request relate to the stored thread.
 type match struct {
 	messages []model.Message // of the request, without system messages
 	users    []int           // indexes of its user messages
+	ids      map[string]bool // of its user messages
 	marks    []turnMark      // of the thread
 	// at[i] is the mark that users[i] is, or -1. The users from len(at) on are new.
 	at []int
@@ -51,42 +18,82 @@ type match struct {
 	cut int
 	// gaps says that the client has no message for an action, so that its replies run together.
 	gaps bool
+	// unseen are the turns that clients of other protocols added, and that the request does not hold.
+	unseen []*turn
+	// behind says that the thread has gone on since the end of the client's history.
+	behind bool
 }
 
-func (t *thread) match(req *Request) *match {
-	m := new(match)
+func newMatch(turns []*turn, req *Request) *match {
+	m := &match{ids: map[string]bool{}}
 	for _, message := range req.Messages {
 		if message.Role == model.System || message.Role == model.User && len(message.Parts) == 0 {
 			continue
 		}
 		if message.Role == model.User {
-			m.users = append(m.users, len(m.messages))
+			m.users, m.ids[message.ID] = append(m.users, len(m.messages)), true
 		}
 		m.messages = append(m.messages, message)
 	}
-	for _, u := range t.turns {
-		for _, mark := range u.head.Marks {
-			switch {
-			case u.head.Dropped:
-			case mark.Action && req.Whole && !slices.ContainsFunc(m.messages, func(x model.Message) bool { return x.ID == mark.ID }):
-				m.gaps = true
-			default:
-				m.marks = append(m.marks, turnMark{mark, u})
-			}
+	all := marksOf(turns)
+	var hashes []uint64
+	if len(all) > 0 {
+		for i := range m.users {
+			hashes = append(hashes, hash(m.user(i)))
 		}
 	}
+	// A client that keeps no ids may hold another's turns all the same. But two users' words can be
+	// alike by chance, so that is believed only if it replaces none of them.
+	keepsIDs := slices.ContainsFunc(all, func(k turnMark) bool { return m.ids[k.ID] })
+	trial := *m
+	trial.align(all, hashes, req, !keepsIDs && len(m.messages) > 1)
+	atRisk := trial.marks[trial.cut:]
+	if trial.known() != nil && trial.endsWithUser() {
+		atRisk = trial.marks[trial.at[len(trial.at)-1]:] // it may be asked again
+	}
+	if keepsIDs || !slices.ContainsFunc(atRisk, func(k turnMark) bool { return !k.isFrom(req.Protocol) }) {
+		return &trial
+	}
+	m.align(all, hashes, req, false)
+	return m
+}
+
+// align finds the request's messages among the marks. With byWords, another protocol's mark needs no id to be found.
+func (m *match) align(all []turnMark, hashes []uint64, req *Request, byWords bool) {
+	unseenAtEnd := m.selectMarks(all, hashes, req, byWords)
 	m.cut = len(m.marks)
 	if len(m.users) == 0 || len(m.marks) == 0 {
-		return m
-	}
-	hashes := make([]uint64, len(m.users))
-	for i := range m.users {
-		hashes[i] = hash(m.user(i))
+		return
 	}
 	if !m.byID(hashes, req.Whole) && req.Whole {
 		m.byContent(hashes)
 	}
-	return m
+	if req.Whole && len(m.at) > 0 {
+		m.behind = unseenAtEnd || m.at[len(m.at)-1] < len(m.marks)-1
+	}
+}
+
+// selectMarks leaves out the marks that a client with a history cannot be expected to have,
+// so that their absence is no edit. It reports whether the last is another protocol's.
+func (m *match) selectMarks(all []turnMark, hashes []uint64, req *Request, byWords bool) (unseenAtEnd bool) {
+	optional := func(k turnMark) bool { return k.Action || !k.isFrom(req.Protocol) }
+	if !req.Whole || !slices.ContainsFunc(all, optional) {
+		m.marks = all
+		return false
+	}
+	seen := map[*turn]bool{}
+	for _, k := range all {
+		switch foreign := !k.isFrom(req.Protocol); {
+		case k.Action && !foreign && !m.ids[k.ID]:
+			m.gaps, seen[k.turn], unseenAtEnd = true, true, false
+		case foreign && !m.ids[k.ID] && (!byWords || !slices.Contains(hashes, k.Hash)):
+			m.unseen, unseenAtEnd = append(m.unseen, k.turn), true
+		default:
+			m.marks, seen[k.turn], unseenAtEnd = append(m.marks, k), true, false
+		}
+	}
+	m.unseen = slices.DeleteFunc(m.unseen, func(u *turn) bool { return seen[u] })
+	return unseenAtEnd
 }
 
 func (m *match) user(i int) model.Message { return m.messages[m.users[i]] }
@@ -167,6 +174,12 @@ func (m *match) diverge(j int) {
 	}
 }
 
+// hasNews reports whether the request has a message that the thread does not.
+func (m *match) hasNews() bool {
+	adopted, input := m.split()
+	return len(adopted)+len(input) > 0
+}
+
 // known returns the request's last user message if the thread has it already.
 func (m *match) known() *turnMark {
 	if len(m.at) == 0 || len(m.at) < len(m.users) {
@@ -180,8 +193,8 @@ func (m *match) endsWithUser() bool {
 	return len(m.users) > 0 && m.users[len(m.users)-1] == len(m.messages)-1
 }
 
-// redo makes the known last message new again.
-func (m *match) redo() {
+// forgetLast makes the known last message new again.
+func (m *match) forgetLast() {
 	last := len(m.at) - 1
 	m.cut, m.at = m.at[last], m.at[:last]
 }

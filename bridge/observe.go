@@ -15,7 +15,7 @@ import (
 // Hooks tell an observer what the bridge does. Any may be nil. They are called
 // from many goroutines, and must not block or call the bridge.
 type Hooks struct {
-	// Call stands around each stay with an agent, which it begins by calling run.
+	// Call wraps each call to an agent, as middleware does. It begins the call with run.
 	Call func(ctx context.Context, agent Agent, call model.Call, run func(context.Context) iter.Seq2[model.ChatEvent, error]) iter.Seq2[model.ChatEvent, error]
 	// FirstEvent says how long an agent took to begin its reply.
 	FirstEvent func(agent string, after time.Duration)
@@ -27,7 +27,7 @@ type Hooks struct {
 	Witness Witness
 }
 
-// A Witness learns which run each thing belongs to, so that it can keep their stories apart.
+// A Witness is told which run each request, frame and report belongs to.
 type Witness interface {
 	// Began tells of a run, its client's protocol, and a request that it serves. It may tell of one run twice.
 	Began(key ThreadKey, run, protocol string, req model.Request)
@@ -71,6 +71,10 @@ type reporter struct {
 	key    *ThreadKey
 	run    string
 	logged []model.ReportCode // guarded by bridge.mu
+}
+
+func (t *thread) newReporter(run string) *reporter {
+	return &reporter{bridge: t.bridge, key: &t.key, run: run}
 }
 
 func (r *reporter) report(report model.Report) {

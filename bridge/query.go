@@ -1,44 +1,58 @@
 package bridge
 
 import (
-	"cmp"
 	"context"
-	"errors"
-	"slices"
 
-	"agentbridge/internal/store"
 	"agentbridge/model"
 )
 
 // Latest returns the last run of a thread's current turn. As with Start, ctx stands
 // for a client that is connected to it. An unknown thread is model.NotFound.
-func (b *Bridge) Latest(ctx context.Context, key ThreadKey) (run *Run, err error) {
-	err = b.with(ctx, key, func(t *thread) (err error) {
-		u := t.current()
-		if u == nil {
-			return notFound(key.ID)
-		}
-		run, err = u.handle(ctx, len(u.head.Runs)-1)
-		return err
-	})
-	return run, err
+func (b *Bridge) Latest(ctx context.Context, key ThreadKey) (*Run, error) {
+	run, err := b.lookUp(ctx, key, "", lastRun)
+	if err != nil || run.isOver() {
+		return run, err
+	}
+	who := b.newClient()
+	err = b.join(ctx, key, who, run)
+	if err == nil {
+		run, err = b.lookUp(ctx, key, run.TurnID, run.number) // it may have ended before the client was counted
+	}
+	return b.connect(ctx, key, who, run, err)
 }
 
 // Turn returns the last run of a turn. Another principal's, or another agent's, is model.NotFound.
-func (b *Bridge) Turn(ctx context.Context, principal, agent, id string) (run *Run, err error) {
+func (b *Bridge) Turn(ctx context.Context, principal, agent, id string) (*Run, error) {
 	key, err := b.keyOf(ctx, principal, agent, id)
 	if err != nil {
 		return nil, err
 	}
-	err = b.with(ctx, key, func(t *thread) (err error) {
-		u := t.turn(id)
-		if u == nil {
-			return notFound(id)
+	return b.lookUp(ctx, key, id, lastRun)
+}
+
+const lastRun = -1
+
+// lookUp returns run n of a turn. An empty turnID means the current turn.
+func (b *Bridge) lookUp(ctx context.Context, key ThreadKey, turnID string, n int) (run *Run, err error) {
+	err = b.visit(ctx, key, func(t *thread) (err error) {
+		u, wanted := t.current(), key.ID
+		if turnID != "" {
+			u, wanted = turnByID(t.turns, turnID), turnID
 		}
-		run, err = u.view(ctx, len(u.head.Runs)-1)
+		switch {
+		case u == nil:
+			return notFound(wanted)
+		case n == lastRun:
+			run, err = u.view(ctx, len(u.head.Runs)-1)
+		default:
+			run, err = u.view(ctx, n)
+		}
 		return err
 	})
-	return run, err
+	if err != nil {
+		return nil, err
+	}
+	return run, nil
 }
 
 func (b *Bridge) keyOf(ctx context.Context, principal, agent, turnID string) (ThreadKey, error) {
@@ -61,90 +75,42 @@ type TurnLog struct {
 
 // History returns the turns of a thread in order, queued ones too. An unknown
 // thread is model.NotFound.
-func (b *Bridge) History(ctx context.Context, key ThreadKey) (turns []TurnLog, err error) {
-	err = b.with(ctx, key, func(t *thread) error {
-		if len(t.turns) == 0 {
-			return notFound(key.ID)
-		}
-		logs, err := b.readLogs(ctx, t.ref, len(t.turns))
-		if err != nil {
-			return err
-		}
-		turns = nil
-		for i, u := range t.turns {
-			if u.log != nil {
-				logs[i] = u.log.snapshot()
-			}
-			if !u.head.Dropped && len(logs[i]) > 0 {
-				turns = append(turns, TurnLog{ID: u.id, Status: u.status, Events: logs[i]})
-			}
-		}
-		return nil
+func (b *Bridge) History(ctx context.Context, key ThreadKey) ([]TurnLog, error) {
+	return b.turnLogs(ctx, key, (*turn).isKept)
+}
+
+// Replaced returns the turns that rewinds have taken out of a thread's history, the oldest first.
+func (b *Bridge) Replaced(ctx context.Context, key ThreadKey) ([]TurnLog, error) {
+	return b.turnLogs(ctx, key, (*turn).isReplaced)
+}
+
+func (b *Bridge) turnLogs(ctx context.Context, key ThreadKey, wanted func(*turn) bool) (turns []TurnLog, err error) {
+	err = b.visit(ctx, key, func(t *thread) (err error) {
+		turns, err = t.turnLogs(ctx, wanted)
+		return err
 	})
 	return turns, err
 }
 
-// Cancel stops a turn: it withdraws a queued one, tells the agent to stop a running
-// one, and denies the asks of a paused one. An empty turnID means the current turn.
-// A turn that is over already is model.Conflict.
-func (b *Bridge) Cancel(ctx context.Context, key ThreadKey, turnID string) error {
-	return b.atOwner(ctx, letter{Op: opCancel, Key: key, TurnID: turnID})
-}
-
-// Withdraw cancels a turn only if it is still queued, and is model.Conflict otherwise.
-func (b *Bridge) Withdraw(ctx context.Context, key ThreadKey, turnID string) error {
-	return b.atOwner(ctx, letter{Op: opWithdraw, Key: key, TurnID: turnID})
-}
-
-func (t *thread) cancelTurn(ctx context.Context, turnID string, onlyQueued bool) error {
-	u := t.current()
-	if turnID != "" {
-		u = t.turn(turnID)
-	}
-	switch {
-	case u == nil:
-		return notFound(cmp.Or(turnID, t.key.ID))
-	case onlyQueued && u.status != Queued:
-		return model.Errorf(model.Conflict, "%q is no longer queued", u.id)
-	case !u.active() && (u != t.current() || u.status != Paused && u.status != Awaiting):
-		return model.Errorf(model.Conflict, "%q is over already", u.id)
-	}
-	if err := u.open(ctx); err != nil {
-		return err
-	}
-	t.cancel(u)
-	t.advance(ctx)
-	return nil
-}
-
-// Delete cancels what a thread is doing, and removes it from the store.
-func (b *Bridge) Delete(ctx context.Context, key ThreadKey) error {
-	return b.atOwner(ctx, letter{Op: opDelete, Key: key})
-}
-
-func (t *thread) remove(ctx context.Context) error {
+func (t *thread) turnLogs(ctx context.Context, wanted func(*turn) bool) (turns []TurnLog, err error) {
 	if len(t.turns) == 0 {
-		return notFound(t.key.ID)
+		return nil, notFound(t.key.ID)
 	}
-	doomed := append(t.queue(), t.current())
-	doomed = slices.DeleteFunc(doomed, func(u *turn) bool { return u == nil })
-	for _, u := range doomed {
-		if err := u.open(ctx); err != nil {
-			return err
+	end := len(t.turns)
+	for end > 0 && !wanted(t.turns[end-1]) {
+		end--
+	}
+	logs, err := t.bridge.readLogs(ctx, t.ref, end)
+	if err != nil {
+		return nil, err
+	}
+	for i, u := range t.turns[:end] {
+		if u.log != nil {
+			logs[i] = u.log.snapshot()
+		}
+		if wanted(u) && len(logs[i]) > 0 {
+			turns = append(turns, TurnLog{ID: u.id, Status: u.status, Events: logs[i]})
 		}
 	}
-	for _, u := range doomed {
-		t.cancel(u)
-	}
-	if err := t.commit(); err != nil {
-		return err
-	}
-	err := t.bridge.store.Delete(ctx, t.ref, t.epoch)
-	if err != nil && !errors.Is(err, store.ErrConflict) {
-		return storeFailed(err)
-	}
-	if witness := t.bridge.hooks.Witness; witness != nil {
-		witness.Deleted(t.key)
-	}
-	return err
+	return turns, nil
 }

@@ -9,55 +9,87 @@ import (
 	"agentbridge/model"
 )
 
-// enqueue makes a new turn, after dropping the turns from rewindTo on, and starts
-// it unless another is running. answers are for the asks of the current turn.
-func (t *thread) enqueue(ctx context.Context, req *Request, rewindTo *turn, adopted, input []model.Message, answers []model.Answer) (*turn, int, error) {
+// enqueue adds the turn that a request has been found to be, and starts it unless
+// another is running. All that can fail comes before the first change.
+func (t *thread) enqueue(ctx context.Context, req *Request, d decision) (*turn, error) {
 	b := t.bridge
-	if rewindTo == nil && reached(len(t.queue()), b.limits.Queue) {
-		return nil, 0, busy(model.RateLimited, "%d messages are waiting in this thread, which is the limit", b.limits.Queue)
+	if d.action == queue && reached(len(t.queue()), b.limits.Queue) {
+		return nil, busy(model.RateLimited, "%d messages are waiting in this thread, which is the limit", b.limits.Queue)
 	}
-	kept := t.turns
-	if rewindTo != nil {
-		kept = t.turns[:rewindTo.seq]
+	start, err := d.firstRun(ctx)
+	if err != nil {
+		return nil, err
 	}
+	kept, replaced := d.divide(t.turns)
 	inherited, err := stateAfter(ctx, kept, req)
 	if err != nil {
-		return nil, 0, err
+		return nil, err
 	}
 	if err := b.reserveRun(t.key.Principal, true); err != nil {
-		return nil, 0, err
+		return nil, err
 	}
 
-	current := t.current()
-	switch {
-	case current == nil:
-	case current.asking():
-		t.closeAsks(current, answers, rewindTo != nil, model.End{Outcome: model.Cancelled})
-	case current.status == Running && current.tied && current.clients == 0 && !t.isWatched():
-		t.cancel(current)
+	t.makeWay(ctx, d)
+	t.replace(replaced)
+	if system := systemMessages(req.Messages); len(system) > 0 && (hash(system...) != t.head.System || d.action == rewind) {
+		start.Adopted, t.head.System = slices.Concat(system, start.Adopted), hash(system...)
 	}
-	if rewindTo != nil {
-		t.rewind(rewindTo)
-	}
-
-	start := model.RunStart{Adopted: adopted, Input: input, State: req.State}
-	if system := systemMessages(req.Messages); len(system) > 0 && (hash(system...) != t.head.System || rewindTo != nil) {
-		start.Adopted, t.head.System = slices.Concat(system, adopted), hash(system...)
-	}
-	waits := slices.ContainsFunc(t.turns, (*turn).active)
-	if start.State == nil && !waits {
+	// A turn that has to wait inherits the state when it starts.
+	start.State = req.State
+	if start.State == nil && !slices.ContainsFunc(t.turns, (*turn).active) {
 		start.State = inherited
 	}
-	if len(input) > 0 {
-		t.head.Title = cmp.Or(t.head.Title, title(input[0].Text()))
-	}
-	t.head.Cwd = cmp.Or(req.Cwd, t.head.Cwd)
+	t.describe(req, start.Input)
 	u := t.newTurn()
-	u.counted, u.request, u.head.Home = true, req, cmp.Or(req.home, home{b.store.Self(), u.id})
+	u.counted, u.request, u.head.Home = true, req, cmp.Or(req.home, home{t.lease, u.id})
 	u.begin(req, start)
 	u.setStatus(Queued)
 	t.advance(ctx)
-	return u, 0, nil
+	return u, nil
+}
+
+// firstRun returns the messages that the new turn begins with.
+func (d decision) firstRun(ctx context.Context) (model.RunStart, error) {
+	from := d.start
+	if d.repeat {
+		if err := d.turn.open(ctx); err != nil {
+			return model.RunStart{}, err
+		}
+		from = d.turn.firstStart()
+	}
+	return model.RunStart{Adopted: from.Adopted, Input: from.Input}, nil
+}
+
+// makeWay ends the current turn if it waits for a user who has moved on, or runs for clients who have left.
+func (t *thread) makeWay(ctx context.Context, d decision) {
+	switch current := t.current(); {
+	case current == nil:
+	case current.asking():
+		t.closeAsks(current, d.start.Answers, d.action == rewind, model.End{Outcome: model.Cancelled})
+	case current.status == Running && current.isAbandoned(ctx):
+		t.cancel(current)
+	}
+}
+
+// describe keeps what a request says of the thread as a whole.
+func (t *thread) describe(req *Request, input []model.Message) {
+	if len(t.turns) == 0 && t.key.Principal != "" {
+		t.head.AgentThread = deriveAgentThread(t.bridge.secret, t.key)
+	}
+	if len(input) > 0 && t.head.Title == "" {
+		t.head.Title = title(input[0].Text())
+	}
+	t.head.Cwd = cmp.Or(req.Cwd, t.head.Cwd)
+}
+
+func title(text string) string {
+	line, _, _ := strings.Cut(strings.TrimSpace(text), "\n")
+	for i := range line {
+		if i >= 80 {
+			return line[:i] + "…"
+		}
+	}
+	return strings.Clone(line)
 }
 
 // stateAfter returns the shared state that turns have left, for a request with none of its own.
@@ -74,41 +106,11 @@ func stateAfter(ctx context.Context, turns []*turn, req *Request) (model.JSON, e
 	return nil, nil
 }
 
-func title(text string) string {
-	line, _, _ := strings.Cut(strings.TrimSpace(text), "\n")
-	for i := range line {
-		if i >= 80 {
-			return line[:i] + "…"
-		}
-	}
-	return strings.Clone(line)
-}
-
-// rewind drops first and every later turn. The agent's session holds what they
-// said, so it is given up, unless none of them reached the agent.
-func (t *thread) rewind(first *turn) {
-	for _, u := range t.turns[first.seq:] {
-		if u.head.Dropped {
-			continue
-		}
-		seen := u.status != Queued && !u.head.Runs[0].Undelivered
-		if u.active() {
-			t.cancel(u)
-		}
-		if seen {
-			t.head.Checkpoint = nil
-		}
-		u.head.Dropped = true
-		u.setStatus(u.status)
-	}
-}
-
 // advance starts the first queued turn if nothing is running.
 func (t *thread) advance(ctx context.Context) {
-	b := t.bridge
 	for _, u := range t.queue() {
 		current := t.current()
-		if current != nil && current.status == Running || b.isDraining() {
+		if current != nil && current.status == Running || t.bridge.isDraining() {
 			return
 		}
 		if current != nil && current.asking() {
@@ -117,28 +119,32 @@ func (t *thread) advance(ctx context.Context) {
 		if t.handOver(ctx, u) {
 			return
 		}
-		req := cmp.Or(u.request, b.unpark(u.head.Home.Letter), &Request{})
-		start := u.events[0].(model.RunStart)
-		u.request, u.head.Home = nil, home{}
-		u.setStatus(Running)
-		if start.State == nil {
-			var err error
-			if u.inherit, err = stateAfter(ctx, t.turns[:u.seq], req); err != nil {
-				u.reporter.report(model.Report{Kind: model.Loss, Code: model.QueuePromotionDropped, Detail: err.Error()})
-				u.normalizer.Close(err)
-				continue
-			}
-			start.State = u.inherit
-		}
-		t.launch(u, req, start)
+		t.promote(ctx, u)
 	}
+}
+
+// promote starts a queued turn.
+func (t *thread) promote(ctx context.Context, u *turn) {
+	req, start := u.takeRequest(), u.firstStart()
+	u.setStatus(Running)
+	if start.State == nil {
+		state, err := stateAfter(ctx, t.turns[:u.seq], req)
+		if err != nil {
+			u.reporter.report(model.Report{Kind: model.Loss, Code: model.QueuePromotionDropped, Detail: err.Error()})
+			u.normalizer.Close(err)
+			return
+		}
+		start.State, u.inherit = state, state
+	}
+	t.leaveStaleSession()
+	t.launch(u, req, start)
 }
 
 // cancel ends a turn that is queued, running or waiting for the user.
 func (t *thread) cancel(u *turn) {
 	switch u.status {
 	case Queued:
-		u.head.Dropped, u.request = true, nil
+		u.head.Dropped, u.head.Withdrawn, u.request = true, true, nil
 		u.normalizer.Push(model.End{Outcome: model.Cancelled})
 	case Running:
 		t.hangUp(nil)

@@ -9,6 +9,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -42,6 +43,7 @@ var storedForm = json.JoinOptions(
 	json.WithMarshalers(json.JoinMarshalers(
 		json.MarshalToFunc(encodeParts),
 		json.MarshalToFunc(encodeJSON),
+		json.MarshalToFunc(encodeTime),
 	)),
 	json.WithUnmarshalers(json.UnmarshalFromFunc(decodePair[model.Part])),
 )
@@ -60,6 +62,26 @@ func encodeJSON(e *jsontext.Encoder, value *model.JSON) error {
 		return nil
 	}
 	return e.WriteToken(jsontext.String(string(*value)))
+}
+
+func encodeTime(e *jsontext.Encoder, t *time.Time) error {
+	return e.WriteToken(jsontext.String(storableTime(*t).Format(time.RFC3339Nano)))
+}
+
+// storableTime returns the nearest time that RFC 3339 can write. Go reads zones and years that it cannot.
+func storableTime(t time.Time) time.Time {
+	if _, err := t.MarshalText(); err == nil {
+		return t
+	}
+	first, last := time.Unix(0, 0).UTC(), time.Date(9999, time.January, 1, 0, 0, 0, 0, time.UTC)
+	switch {
+	case t.Before(first):
+		return first
+	case t.After(last):
+		return last
+	default:
+		return t.UTC()
+	}
 }
 
 func encodePair(e *jsontext.Encoder, value any) error {

@@ -23,47 +23,22 @@ type Run struct {
 	Unheard bool
 
 	log      *log
-	start    int
+	number   int // of the run in its turn
+	start    int // index of its RunStart
 	reporter *reporter
-	remote   *remoteLog // set if another process writes the log
+	tail     *tail // set if another process writes the log
+	counted  bool  // as a client, for as long as the context that it was made with
 }
 
-// A client that stops a run and sends a message at once does so on two connections.
-// The message may come first, by up to overtakeTime, and still find the run left.
-const overtakeTime = 250 * time.Millisecond
-
-// handle returns a view of run n, and counts ctx as a client of it.
-func (u *turn) handle(ctx context.Context, n int) (*Run, error) {
-	run, err := u.view(ctx, n)
-	if err != nil || !u.active() || n != len(u.head.Runs)-1 || run.remote != nil {
-		return run, err
-	}
-	t := u.thread
-	u.clients++
-	context.AfterFunc(ctx, func() {
-		t.locked(func() {
-			if !t.held || !u.active() || n != len(u.head.Runs)-1 {
-				return
-			}
-			overtaken := slices.ContainsFunc(t.queue(), func(next *turn) bool { return next.seq > u.seq && time.Since(next.began) < overtakeTime })
-			if u.clients--; u.clients == 0 && u.tied && (!t.agent.Outlive || overtaken) {
-				t.cancel(u)
-				t.advance(t.bridge.life)
-				_ = t.commit() // nobody is left to tell
-			}
-		})
-	})
-	return run, nil
-}
-
+// view returns a view of run n.
 func (u *turn) view(ctx context.Context, n int) (*Run, error) {
 	if err := u.open(ctx); err != nil {
 		return nil, err
 	}
 	t := u.thread
-	run := &Run{ThreadID: t.key.ID, TurnID: u.id, ID: u.head.Runs[n].ID, Status: u.status, Updated: u.updated, log: u.log}
+	run := &Run{ThreadID: t.key.ID, TurnID: u.id, ID: u.head.Runs[n].ID, Status: u.status, Updated: u.updated, log: u.log, number: n}
 	run.Unheard = u.head.Unheard && !u.active()
-	run.reporter = &reporter{bridge: t.bridge, key: &t.key, run: run.ID}
+	run.reporter = t.newReporter(run.ID)
 	if u.headChanged {
 		run.Updated = time.Now()
 	}
@@ -73,11 +48,16 @@ func (u *turn) view(ctx context.Context, n int) (*Run, error) {
 		}
 	}
 	run.Joined = run.start < len(u.log.snapshot())
-	if t.foreign() != nil && u.active() {
-		run.log = &log{events: u.log.snapshot(), stored: u.log.stored}
-		run.remote = &remoteLog{bridge: t.bridge, key: t.key, ref: t.ref, seq: u.seq, owner: t.owner}
+	if t.isElsewhere() && u.active() {
+		run.log, run.tail = &log{events: u.log.snapshot(), stored: u.log.stored}, u.newTail()
 	}
 	return run, nil
+}
+
+// isOver reports whether the run's ending has been published.
+func (r *Run) isOver() bool {
+	events := r.log.snapshot()
+	return isEnd(events[len(events)-1]) || slices.ContainsFunc(events[r.start:], isEnd)
 }
 
 // Log returns the turn's log so far, which must not be changed, and the index of
@@ -98,16 +78,24 @@ func (r *Run) Sent(frames []byte) {
 }
 
 // Follow passes the log to sink from an index on, and returns after this run's End.
+// The follower counts as a client of the run meanwhile.
 func (r *Run) Follow(ctx context.Context, from int, sink Sink) error {
 	events := r.log.snapshot()
 	if end := slices.IndexFunc(events[r.start:], isEnd); end >= 0 && from > r.start+end {
 		return nil
 	}
-	streams := &r.reporter.bridge.streams
-	streams.Add(1)
-	defer streams.Add(-1)
-	if r.remote != nil {
-		defer r.remote.feed(r.log)()
+	b, key := r.reporter.bridge, *r.reporter.key
+	b.streams.Add(1)
+	defer b.streams.Add(-1)
+	if !r.counted && !r.isOver() {
+		who := b.newClient()
+		_ = b.join(ctx, key, who, r) // a follower that is not counted still gets the run
+		defer func() { go b.disconnect(key, who, r) }()
+	}
+	if r.tail != nil {
+		feeding, stop := context.WithCancel(b.life)
+		defer stop()
+		go b.protect(func() { r.tail.feed(feeding, r.log) })
 	}
 	return r.log.follow(ctx, from, r.start, sink)
 }

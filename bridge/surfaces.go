@@ -3,6 +3,7 @@ package bridge
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"slices"
 
 	"agentbridge/codecs/a2ui"
@@ -32,7 +33,7 @@ func (c *call) canvas() *canvas {
 		}
 		for _, event := range u.events {
 			if surface, ok := event.(model.Surface); ok {
-				earlier = replace(earlier, surface)
+				earlier = withSurface(earlier, surface)
 			}
 		}
 	}
@@ -42,7 +43,7 @@ func (c *call) canvas() *canvas {
 	return c.surfaces
 }
 
-func replace(surfaces []model.Surface, surface model.Surface) []model.Surface {
+func withSurface(surfaces []model.Surface, surface model.Surface) []model.Surface {
 	return append(slices.DeleteFunc(surfaces, func(s model.Surface) bool { return s.ID == surface.ID }), surface)
 }
 
@@ -51,7 +52,7 @@ func (c *call) draw(data model.Data) {
 	canvas := c.canvas()
 	for _, event := range canvas.Apply(data, c.request.Renderer.Version) {
 		if surface, ok := event.(model.Surface); ok {
-			canvas.changed = replace(canvas.changed, surface)
+			canvas.changed = withSurface(canvas.changed, surface)
 			if bytes.Contains(surface.Change, []byte(`"components":`)) {
 				canvas.reshaped = append(canvas.reshaped, surface.ID)
 			}
@@ -150,12 +151,7 @@ func (c *call) withActions(in *model.Call) bool {
 	return true
 }
 
-// run calls the agent, unless all that has happened is that the user turned a form down.
-func (c *call) run(in model.Call) func(Agent) reply {
-	if c.withActions(&in) {
-		return c.invocation(in, model.Agent.Run)
-	}
-	return func(Agent) reply {
-		return func(yield func(model.ChatEvent, error) bool) { yield(model.End{Outcome: model.Finished}, nil) }
-	}
+// finishAtOnce takes the agent's place when all that has happened is that the user turned a form down.
+func finishAtOnce(model.Agent, context.Context, model.Call) reply {
+	return func(yield func(model.ChatEvent, error) bool) { yield(model.End{Outcome: model.Finished}, nil) }
 }

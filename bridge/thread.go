@@ -2,173 +2,116 @@ package bridge
 
 import (
 	"context"
+	"crypto/hmac"
+	"crypto/sha256"
 	"errors"
 	"math/rand/v2"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
+
+	"github.com/google/uuid"
 
 	"agentbridge/internal/store"
 	"agentbridge/model"
 )
 
 // A thread is in memory only while it is in use. Changes are made here first and
-// then committed; if that fails, the whole value is discarded, and the next user
-// loads what the store has.
+// then committed. If that fails the value is closed, and the next visit loads what the store has.
 type thread struct {
 	bridge *Bridge
 	key    ThreadKey
 	users  int // guarded by bridge.mu
+	// owned says that this process is the owner, so what is in memory is the truth. It is set under mu.
+	owned atomic.Bool
 
-	mu    sync.Mutex // guards all below, and every turn and call of the thread
-	agent Agent
-	ref   int64
-	epoch int64
-	owner string
-	held  bool   // this process is the owner, so what is in memory is the truth
-	lease string // this process's name when it loaded the thread
-	lost  bool   // discarded
-	head  threadHead
-	turns []*turn
-	call  *call // the latest, which may be over
+	mu     sync.Mutex // is taken only by enter; it guards all below, and the thread's turns and calls
+	loaded bool
+	closed bool
+	agent  Agent
+	ref    int64
+	epoch  int64  // the fencing token: the store refuses a write that names an old one
+	owner  string // as stored
+	lease  string // this process's name when it loaded the thread
+	// orphaned says that the owner is gone, and that this process is stopping and so cannot take over.
+	orphaned bool
+	head     threadHead
+	turns    []*turn
+	call     *call // the latest, which may be over
 
-	changed    []*turn  // since the last save
-	onCommit   []func() // what must wait until the store has it
-	flushTimer *time.Timer
-	flushAfter time.Duration
-	flushDue   bool
-	watched    time.Time // when a follower in another process last asked for news
+	pending pending
+	flusher flusher
 }
 
 // threadHead is stored; see record.go.
 type threadHead struct {
 	Title, Cwd string
 	Checkpoint model.JSON
-	// Owed are answers that are recorded and not yet delivered.
-	Owed []model.Answer
+	// Rewound says that the agent's session holds turns that were replaced, so the next turn needs a new one.
+	Rewound bool
+	// Replaced is the checkpoint of the session that was given up, until there is another.
+	Replaced model.JSON
+	Outbox   outbox `json:"Owed"`
 	// System is the hash of the system messages that were stored last.
 	System uint64
+	// AgentThread is the thread's id at the agent, if it has a principal; see agentThreadID.
+	AgentThread string
 }
 
-// errOwned says that another live process is at work on the thread.
-type errOwned struct{ owner string }
-
-func (errOwned) Error() string { return "the thread belongs to another process" }
-
-// with runs f on the current state of a thread, commits what f changed, and tries
-// again if another process got there first. f must change nothing if it fails.
-func (b *Bridge) with(ctx context.Context, key ThreadKey, f func(*thread) error) error {
-	var err error
-	for range 8 {
-		t := b.use(key)
-		err = t.attempt(ctx, f)
-		b.release(t)
-		if !errors.Is(err, store.ErrConflict) {
-			return err
-		}
-	}
-	return busy(model.Conflict, "%v", err)
-}
-
-// withNew is like with, for a thread that is probably not in the store and an f that
-// writes it. It saves the read: if the thread is there, the write conflicts.
-func (b *Bridge) withNew(ctx context.Context, key ThreadKey, f func(*thread) error) error {
-	t, done := b.use(key), false
-	t.locked(func() {
-		if t.lease == "" { // nobody has loaded it
-			t.findAgent()
-			t.reset(store.Thread{})
-			done = f(t) == nil && len(t.changed) > 0 && t.commit() == nil
-		}
-	})
-	if b.release(t); done {
-		return nil
-	}
-	return b.with(ctx, key, f)
-}
-
-func (t *thread) attempt(ctx context.Context, f func(*thread) error) error {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.checkLease(); t.lost {
+// refresh brings the thread up to date: with the store, with the death of its owner, and with the clock.
+func (t *thread) refresh(ctx context.Context) error {
+	t.checkLease()
+	if t.closed {
 		return store.ErrConflict
 	}
-	if err := t.refresh(ctx); err != nil {
-		return err
-	}
-	if err := f(t); err != nil {
-		return err
-	}
-	return t.commit()
-}
-
-func (b *Bridge) use(key ThreadKey) *thread {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	t := b.threads[key]
-	if t == nil {
-		t = &thread{bridge: b, key: key}
-		b.threads[key] = t
-	}
-	t.users++
-	return t
-}
-
-func (b *Bridge) retain(t *thread) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	t.users++
-}
-
-func (b *Bridge) release(t *thread) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if t.users--; t.users == 0 && b.threads[t.key] == t {
-		delete(b.threads, t.key)
-	}
-}
-
-// refresh brings the thread up to date: with the store, with the death of its
-// owner, and with the clock.
-func (t *thread) refresh(ctx context.Context) (err error) {
 	t.findAgent()
-	if !t.held {
-		if err = t.load(ctx); err != nil {
+	if !t.owned.Load() {
+		if err := t.load(ctx); err != nil {
 			return err
 		}
-		if err = t.recover(ctx); err != nil {
+		if err := t.takeOver(ctx); err != nil {
+			return err
+		}
+		if err := t.commit(); err != nil {
 			return err
 		}
 	}
-	if t.foreign() == nil {
-		if err = t.expireAsks(ctx); err != nil {
-			return err
-		}
+	if t.isElsewhere() {
+		return nil
+	}
+	if err := t.expireAsks(ctx); err != nil {
+		return err
 	}
 	return t.commit()
 }
 
-// findAgent may find none, since a thread outlasts its agent's entry in the config.
-// One that is at work then keeps the agent that it has.
+// findAgent looks the agent up again. A thread outlasts its agent's entry in the
+// config, and one that is at work then keeps the agent that it has.
 func (t *thread) findAgent() {
-	if agent, err := t.bridge.Agent(t.key.Agent); err == nil || !t.held {
+	agent, err := t.bridge.Agent(t.key.Agent)
+	switch {
+	case err == nil:
 		t.agent = agent
+	case !t.owned.Load():
+		t.agent = Agent{Name: t.key.Agent, Agent: removedAgent{}}
 	}
 }
 
 var errLeaseLost = errors.New("this process lost its lease, and another has taken over its threads")
 
-// checkLease gives up a thread that was held under a lease that is gone.
+// checkLease gives up a thread that was owned under a lease that is gone.
 func (t *thread) checkLease() {
-	if t.held && t.lease != t.bridge.store.Self() {
+	if t.owned.Load() && t.lease != t.bridge.store.Self() {
 		t.discard(errLeaseLost)
 	}
 }
 
 // reset makes the thread that of a row, as yet with no head and no turns.
 func (t *thread) reset(row store.Thread) {
-	t.ref, t.epoch, t.owner, t.head, t.turns = row.Ref, row.Epoch, row.Owner, threadHead{}, nil
-	if t.lease = t.bridge.store.Self(); row.Epoch == 0 {
+	t.ref, t.epoch, t.owner, t.lease = row.Ref, row.Epoch, row.Owner, t.bridge.store.Self()
+	t.loaded, t.orphaned, t.head, t.turns = true, false, threadHead{}, nil
+	if row.Epoch == 0 {
 		// In order of time, so that the store's trees grow at their ends.
 		t.ref = time.Now().UnixMicro()<<10 | rand.Int64N(1<<10)
 	}
@@ -179,7 +122,8 @@ func (t *thread) load(ctx context.Context) error {
 	if err != nil {
 		return storeFailed(err)
 	}
-	if t.reset(row); row.Epoch == 0 {
+	t.reset(row)
+	if row.Epoch == 0 {
 		return nil
 	}
 	if err := decode(row.Head, &t.head); err != nil {
@@ -195,17 +139,31 @@ func (t *thread) load(ctx context.Context) error {
 	return nil
 }
 
-// foreign returns errOwned if another process owns the thread.
-func (t *thread) foreign() error {
-	if t.owner != "" && t.owner != t.bridge.store.Self() {
+// errOwned says that another live process is at work on the thread.
+type errOwned struct{ owner string }
+
+func (errOwned) Error() string { return "the thread belongs to another process" }
+
+// isElsewhere reports whether the thread has an owner that is not this value.
+func (t *thread) isElsewhere() bool { return t.owner != "" && !t.owned.Load() }
+
+// mayChange returns an error, such as errOwned, unless this process may change the thread.
+func (t *thread) mayChange() error {
+	switch {
+	case t.orphaned:
+		return errDraining()
+	case t.isElsewhere():
 		return errOwned{t.owner}
+	default:
+		return nil
 	}
-	return nil
 }
 
 // current returns the turn that the conversation has reached, or nil.
-func (t *thread) current() *turn {
-	for _, u := range slices.Backward(t.turns) {
+func (t *thread) current() *turn { return currentOf(t.turns) }
+
+func currentOf(turns []*turn) *turn {
+	for _, u := range slices.Backward(turns) {
 		if !u.head.Dropped && u.status != Queued {
 			return u
 		}
@@ -222,157 +180,45 @@ func (t *thread) queue() (waiting []*turn) {
 	return waiting
 }
 
-func (t *thread) turn(id string) *turn {
-	if i := slices.IndexFunc(t.turns, func(u *turn) bool { return u.id == id }); i >= 0 {
-		return t.turns[i]
+// unfinished returns the queued turns and the current one, with their logs loaded.
+func (t *thread) unfinished(ctx context.Context) ([]*turn, error) {
+	turns := t.queue()
+	if current := t.current(); current != nil {
+		turns = append(turns, current)
+	}
+	for _, u := range turns {
+		if err := u.open(ctx); err != nil {
+			return nil, err
+		}
+	}
+	return turns, nil
+}
+
+func turnByID(turns []*turn, id string) *turn {
+	if i := slices.IndexFunc(turns, func(u *turn) bool { return u.id == id }); i >= 0 {
+		return turns[i]
 	}
 	return nil
 }
 
 // calling reports whether the agent is inside a call: running, or blocked on an ask.
-func (t *thread) calling() bool { return t.call != nil && !t.call.over }
+func (t *thread) calling() bool { return t.call != nil && t.call.phase != lingering }
 
-// commit stores what has changed, and only then lets clients and the agent learn of it.
-func (t *thread) commit() error {
-	if len(t.changed) == 0 || t.lost {
-		return nil
-	}
-	changed := slices.Clone(t.changed)
-	result := make(chan error, 1)
-	t.save(func(err error) { result <- err })
-	if err := <-result; err != nil {
-		t.discard(err)
-		if errors.Is(err, store.ErrConflict) {
-			return err
-		}
-		return storeFailed(err)
-	}
-	for _, u := range changed {
-		u.publish()
-	}
-	actions := t.onCommit
-	t.onCommit = nil
-	for _, action := range actions {
-		action()
-	}
-	return nil
-}
-
-// save hands what has changed to the store, in order, without waiting.
-func (t *thread) save(done func(error)) {
-	b, now := t.bridge, time.Now()
-	if t.lease != b.store.Self() {
-		done(errLeaseLost)
-		return
-	}
-	if t.foreign() == nil {
-		t.owner = ""
-		if t.calling() || slices.ContainsFunc(t.turns, (*turn).active) {
-			t.owner = t.lease
-		}
-	}
-	t.hold(t.owner == t.lease)
-	change := store.Change{Thread: store.Thread{
-		Key: store.Key(t.key), Ref: t.ref, Epoch: t.epoch, Owner: t.owner, Updated: now, Head: encode(&t.head),
-	}}
-	for _, u := range t.changed {
-		u.addTo(&change, now)
-	}
-	t.epoch++
-	t.changed = t.changed[:0]
-	b.store.Write(change, done)
-}
-
-// hold keeps the thread in memory for as long as this process owns it.
-func (t *thread) hold(owned bool) {
+// agentThreadID keeps two principals who pick the same id apart at the agent too.
+func (t *thread) agentThreadID() string {
 	switch {
-	case owned && !t.held:
-		t.bridge.retain(t)
-	case !owned && t.held:
-		t.bridge.release(t)
-		if t.flushTimer != nil {
-			t.flushTimer.Stop()
-		}
-		t.flushDue, t.flushAfter = false, 0
-	}
-	t.held = owned
-}
-
-// Streamed output is stored in batches: soon at first, and then less often,
-// unless a follower in another process depends on it.
-const (
-	firstFlush   = 200 * time.Millisecond
-	slowestFlush = 2 * time.Second
-	watchedFlush = 40 * time.Millisecond
-	// largestFlush is how many bytes an agent may be ahead of the store before it has to wait.
-	largestFlush = 1 << 20
-)
-
-func (t *thread) flushLater() {
-	if t.flushDue {
-		return
-	}
-	t.flushDue, t.flushAfter = true, min(max(2*t.flushAfter, firstFlush), slowestFlush)
-	if t.isWatched() {
-		t.flushAfter = watchedFlush
-	}
-	if t.flushTimer == nil {
-		t.flushTimer = time.AfterFunc(t.flushAfter, func() { t.locked(t.flush) })
-	} else {
-		t.flushTimer.Reset(t.flushAfter)
+	case t.key.Principal == "":
+		return t.key.ID
+	case t.head.AgentThread != "":
+		return t.head.AgentThread
+	default: // a thread that 0.1.0 began keeps the id that the agent knows
+		return uuid.NewSHA1(uuid.NewSHA1(uuid.NameSpaceOID, []byte(t.key.Principal)), []byte(t.key.ID)).String()
 	}
 }
 
-func (t *thread) flush() {
-	t.flushDue = false
-	if len(t.changed) == 0 {
-		return
-	}
-	t.save(func(err error) {
-		if err != nil {
-			go t.locked(func() { t.discard(err) })
-		}
-	})
-}
-
-// locked runs f for a timer or a callback, unless the thread has been discarded.
-func (t *thread) locked(f func()) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if !t.lost {
-		f()
-	}
-}
-
-// discard gives up a thread that cannot be stored, and fails its runs for those who follow them.
-func (t *thread) discard(cause error) {
-	b := t.bridge
-	failure := storeFailed(cause)
-	failure.ID = newErrorID()
-	if t.epoch > 1 && t.held || !errors.Is(cause, store.ErrConflict) {
-		b.log.Error().Str("agent", t.key.Agent).Str("thread", t.key.ID).Str("error_id", failure.ID).Msg(failure.Detail)
-	}
-	t.forget(failure, failure)
-}
-
-// forget drops the thread from memory as it stands. cause is for the agent's context.
-func (t *thread) forget(failure *model.Error, cause error) {
-	b := t.bridge
-	t.lost, t.changed, t.onCommit = true, nil, nil
-	if t.call != nil {
-		t.call.over = true
-		t.call.cancel(cause)
-	}
-	for _, u := range t.turns {
-		u.uncount()
-		if u.log != nil {
-			u.log.fail(failure)
-		}
-	}
-	t.hold(false)
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.threads[t.key] == t {
-		delete(b.threads, t.key)
-	}
+// deriveAgentThread makes an id that nobody can work out without the store's secret.
+func deriveAgentThread(secret []byte, key ThreadKey) string {
+	space := uuid.NewSHA1(uuid.NameSpaceOID, []byte(key.Principal))
+	const version = 5 // which every reader of UUIDs takes
+	return uuid.NewHash(hmac.New(sha256.New, secret), space, []byte(key.ID), version).String()
 }

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/google/uuid"
+
 	"agentbridge/internal/store"
 	"agentbridge/model"
 )
@@ -26,6 +28,8 @@ const (
 	Failed    Status = "failed"
 	Cancelled Status = "cancelled"
 )
+
+func (s Status) active() bool { return s == Queued || s == Running }
 
 // A turn is one user message and the runs that answer it. Its thread's lock guards it.
 type turn struct {
@@ -51,8 +55,6 @@ type turn struct {
 	began    time.Time
 	size     int
 	counted  bool       // against the limits
-	tied     bool       // see Request.Tied
-	clients  int        // that are connected to it
 	inherit  model.JSON // state that was not known when it was queued
 }
 
@@ -67,8 +69,11 @@ type turnHead struct {
 	Calls, Asks []string
 	HasState    bool
 	HasSurfaces bool
-	// Dropped turns were rewound or withdrawn, and are no part of the conversation.
-	Dropped bool
+	// Dropped turns are no part of the conversation. A rewind replaced them, unless they were Withdrawn from the queue.
+	Dropped, Withdrawn bool
+	// Clients follow the run in progress, and Tied is its [Request.Tied].
+	Clients []client
+	Tied    bool
 	// Unheard says that no client was connected when the last run ended.
 	Unheard bool
 	// Home is set while it is queued.
@@ -83,6 +88,8 @@ type runHead struct {
 	// Answers are the ids of the asks that it settled.
 	Answers     []string
 	Undelivered bool
+	// Fingerprint is that of its request.
+	Fingerprint uint64
 }
 
 // newTurn adds a turn whose id holds the thread's ref, so that it can be found
@@ -116,11 +123,20 @@ func (u *turn) open(ctx context.Context) error {
 	u.events, u.saved, u.log = events, len(events), &log{events: slices.Clip(events), stored: after}
 	u.normalizer = model.NewNormalizer(u.record, u.taken)
 	u.normalizer.Restore(events)
-	u.reporter = &reporter{bridge: u.thread.bridge, key: &u.thread.key, run: u.lastRun().ID}
+	u.reporter = u.thread.newReporter(u.lastRun().ID)
 	return nil
 }
 
-func (u *turn) active() bool { return u.status == Queued || u.status == Running }
+func (u *turn) active() bool { return u.status.active() }
+
+func (u *turn) waitsForUser() bool { return u.status == Paused || u.status == Awaiting }
+
+func (u *turn) isKept() bool { return !u.head.Dropped }
+
+func (u *turn) isReplaced() bool { return u.head.Dropped && !u.head.Withdrawn }
+
+// firstStart needs the log to be loaded.
+func (u *turn) firstStart() model.RunStart { return u.events[0].(model.RunStart) }
 
 func (u *turn) asking() bool { return !u.head.Expires.IsZero() }
 
@@ -143,7 +159,7 @@ func (u *turn) record(event model.ChatEvent) {
 		u.reporter.report(e)
 		return
 	case model.Checkpoint:
-		t.head.Checkpoint = e.Value
+		t.head.Checkpoint, t.head.Replaced = e.Value, nil
 		u.touch()
 		return
 	case model.RunStart:
@@ -168,43 +184,37 @@ func (u *turn) record(event model.ChatEvent) {
 	u.touch()
 }
 
-// weight is roughly what an event of the agent's costs in memory.
-func weight(event model.ChatEvent) int {
-	const overhead = 64
-	switch e := event.(type) {
-	case model.TextDelta:
-		return overhead + len(e.Text) + extraWeight(e.Extra)
-	case model.TextStart:
-		return overhead + len(e.ID) + extraWeight(e.Extra)
-	case model.TextEnd:
-		return overhead + extraWeight(e.Extra)
-	case model.ToolInputDelta:
-		return overhead + len(e.Text)
-	case model.File:
-		return overhead + len(e.Base64) + len(e.URL) + extraWeight(e.Extra)
-	case model.RunStart, model.Accepted, model.End, nil: // once in a run
-		return 0
-	default:
-		return overhead + len(encode(event))
-	}
-}
-
-func extraWeight(extra *model.Extra) int {
-	if extra == nil {
-		return 0
-	}
-	return len(extra.Value)
-}
-
-func (u *turn) touch() {
-	if t := u.thread; !slices.Contains(t.changed, u) {
-		t.changed = append(t.changed, u)
-	}
-}
-
 func (u *turn) setStatus(status Status) {
-	u.status, u.headChanged = status, true
+	u.status = status
+	u.changeHead()
+}
+
+// changeHead notes a change to the turn's head that must be stored before anyone learns of it.
+func (u *turn) changeHead() {
+	u.headChanged = true
 	u.touch()
+	u.thread.mustStore()
+}
+
+// begin opens a run of u. The caller has counted it.
+func (u *turn) begin(req *Request, start model.RunStart) {
+	t := u.thread
+	start.ThreadID, start.TurnID, start.Source = t.key.ID, u.id, t.agent.Protocol
+	start.RunID = req.RunID
+	if start.RunID == "" {
+		start.RunID = uuid.NewString()
+	}
+	start.Adopted, start.Input = admitted(start.Adopted), admitted(start.Input)
+	for _, tool := range req.Tools {
+		start.ClientTools = append(start.ClientTools, tool.Name)
+	}
+	u.head.Client, u.head.Tied = cmp.Or(req.Protocol, u.head.Client), req.Tied
+	if witness := t.bridge.hooks.Witness; witness != nil {
+		id, protocol := start.RunID, u.head.Client
+		t.afterStore(func() { witness.Began(t.key, id, protocol, req.Request) })
+	}
+	u.normalizer.Push(start)
+	u.lastRun().Fingerprint = req.fingerprint()
 }
 
 func (u *turn) started(start model.RunStart) {
@@ -215,15 +225,15 @@ func (u *turn) started(start model.RunStart) {
 	for _, message := range slices.Concat(start.Adopted, start.Input) {
 		if message.Role == model.User {
 			u.head.Marks = append(u.head.Marks, mark{
-				ID: message.ID, Hash: hash(message), Run: len(u.head.Runs), Spoken: start.Spoken,
+				ID: message.ID, Hash: hash(message), Run: len(u.head.Runs), Spoken: start.Spoken, Client: u.head.Client,
 				Action: len(message.Parts) == 1 && message.UI() != nil,
 			})
 		}
 	}
 	u.head.Runs, u.head.Expires = append(u.head.Runs, run), time.Time{}
 	u.head.HasState = u.head.HasState || start.State != nil
-	u.reporter = &reporter{bridge: u.thread.bridge, key: &u.thread.key, run: start.RunID}
-	u.began, u.size, u.clients = time.Now(), 0, 0
+	u.reporter = u.thread.newReporter(start.RunID)
+	u.began, u.size = time.Now(), 0
 	u.setStatus(Running)
 }
 
@@ -235,7 +245,7 @@ func (u *turn) ended(end model.End) model.End {
 	}
 	if end.Err != nil {
 		end.Err = model.AsError(end.Err, model.Internal)
-		end.Err.Agent, end.Err.ID = t.key.Agent, newErrorID()
+		end.Err.Agent, end.Err.ID = t.key.Agent, cmp.Or(end.Err.ID, newErrorID())
 		end.Err.Op, end.Err.Phase = cmp.Or(end.Err.Op, "run"), cmp.Or(end.Err.Phase, model.PhaseStream)
 	}
 	if run := len(u.head.Runs) - 1; end.Err.Undelivered() {
@@ -256,20 +266,19 @@ func (u *turn) ended(end model.End) model.End {
 			u.head.Expires = ask.Expires
 		}
 	}
-	u.head.Open, u.head.Unheard = len(end.Asks), u.clients == 0 && !t.isWatched()
+	u.head.Open, u.head.Unheard = len(end.Asks), len(u.head.Clients) == 0
+	u.head.Clients, u.head.Tied = nil, false
 	u.setStatus(status)
 	u.uncount()
 	u.logRun(end)
 	return end
 }
 
-const forever = 100 * 365 * 24 * time.Hour
-
 // logRun writes the one line that a run gets, once its ending is stored.
 func (u *turn) logRun(end model.End) {
 	t := u.thread
 	run, client, began := u.lastRun().ID, u.head.Client, u.began
-	t.onCommit = append(t.onCommit, func() {
+	t.afterStore(func() {
 		if hook := t.bridge.hooks.Ended; hook != nil {
 			hook(t.key.Agent, client, end.Outcome)
 		}
@@ -288,25 +297,8 @@ func (u *turn) logRun(end model.End) {
 	})
 }
 
-// count makes the turn's next run count against the limits.
-func (u *turn) count(limited bool) error {
-	if u.counted {
-		return nil
-	}
-	err := u.thread.bridge.reserveRun(u.thread.key.Principal, limited)
-	u.counted = err == nil
-	return err
-}
-
-func (u *turn) uncount() {
-	if u.counted {
-		u.counted = false
-		u.thread.bridge.releaseRun(u.thread.key.Principal)
-	}
-}
-
 func (u *turn) publish() {
-	if u.log != nil {
+	if u.log != nil && u.log.behind(u.events) {
 		u.log.publish(u.events)
 	}
 }

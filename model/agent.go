@@ -80,6 +80,8 @@ type Call struct {
 	Answers []Answer
 	// Checkpoint is the agent's latest. It is nil in a new or rewound thread.
 	Checkpoint JSON
+	// Replaced is the checkpoint that a rewind gave up. It is set only while Checkpoint is nil.
+	Replaced JSON
 
 	// History loads the whole conversation: system messages, New, and the reply
 	// so far, with Answers applied. It holds no approval that the bridge did not record.
