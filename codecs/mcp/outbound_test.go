@@ -227,10 +227,17 @@ func TestProcessesComeAndGo(t *testing.T) {
 	newCaller(t, command("exit")+"#ask", config.Agent{}).expect("", "x", "exit status 3")
 
 	c := newCaller(t, command("2025-11-25")+"#ask", config.Agent{})
-	first, _, _ := c.say("", "pid")
-	c.expect("", "pid", first)
-	c.expect("", "crash", "exit status 4")
-	c.expect("", "hello", "hello")
+	first, _, _ := c.say("t", "pid")
+	if other, _, _ := c.say("u", "pid"); other == first {
+		t.Errorf("two threads had the process %s", first)
+	}
+	c.expect("t", "pid", first)
+	c.expect("t", "crash", "exit status 4")
+	c.expect("t", "hello", "hello")
+
+	c = newCaller(t, command("2025-11-25")+"#ask", config.Agent{MCPSessions: config.MCPSessions{ShareSession: true}})
+	first, _, _ = c.say("t", "pid")
+	c.expect("u", "pid", first)
 
 	c = newCaller(t, command("2026-07-28")+"#ask", config.Agent{IdleTimeout: config.Duration(time.Millisecond)})
 	first, _, _ = c.say("", "pid")

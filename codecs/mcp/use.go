@@ -97,15 +97,31 @@ func readResult(reply *sdk.CallToolResult, view *model.View, emit emitter) model
 			emit(part)
 		}
 	}
-	switch text := strings.Join(texts, "\n\n"); {
-	case reply.IsError:
-		result.Error = cmp.Or(text, "The tool failed.")
-	case text == "":
-		result.Output = whole.Value("structuredContent")
-	default:
-		result.Output = jsonx.FromText(text)
+	text, structured := strings.Join(texts, "\n\n"), whole.Value("structuredContent")
+	if reply.IsError {
+		result.Error, result.Output = cmp.Or(text, "The tool failed."), structured
+	} else {
+		result.Output = output(text, texts, structured)
 	}
 	return result
+}
+
+// output has both the text and the structured content of a result, unless one only repeats the other.
+func output(text string, blocks []string, structured model.JSON) model.JSON {
+	same := func(value []byte) bool { return jsonx.Equal(jsonx.FromText(text), value) }
+	switch {
+	case text == "":
+		return structured
+	case structured == nil, slices.ContainsFunc(blocks, func(block string) bool { return jsonx.Equal(jsonx.FromText(block), structured) }):
+		return jsonx.FromText(text)
+	}
+	// Servers wrap a value that is no object, as in {"result": …}.
+	if wrapped := slices.Collect(maps.Values(members(structured))); len(wrapped) == 1 {
+		if inner, ok := jsonx.Unquote(wrapped[0]); ok && inner == text || same(wrapped[0]) {
+			return wrapped[0]
+		}
+	}
+	return jsonx.Open(nil).String("text", text).Raw("structuredContent", structured).Close()
 }
 
 // A user listens to one call of [Use].

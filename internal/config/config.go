@@ -143,6 +143,7 @@ type Agent struct {
 
 	Framework   `yaml:",inline"`
 	ModelBacked `yaml:",inline"`
+	MCPSessions `yaml:",inline"`
 }
 
 // Outlives reports whether an agent's runs go on when their client leaves.

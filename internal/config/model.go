@@ -1,6 +1,14 @@
 package config
 
-import "errors"
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+	"time"
+)
 
 // ModelBacked is the settings of an agent that the bridge runs itself, on a model.
 type ModelBacked struct {
@@ -36,11 +44,54 @@ type MCPServer struct {
 	Headers map[string]string `yaml:"headers"`
 	// OAuth says how a model-backed agent signs in to it. Default: as it says, once `agentbridge login AGENT/SERVER` is run.
 	OAuth *OAuth `yaml:"oauth"`
+
+	MCPSessions `yaml:",inline"`
+	MCPTools    `yaml:",inline"`
+}
+
+// MCPSessions says how the bridge uses a server of the 2025 revisions, which may keep state in a session.
+type MCPSessions struct {
+	// ShareSession gives all threads of all users one session, which suits a server that keeps nothing in it. Default: each thread has its own.
+	ShareSession bool `yaml:"share_session"`
+	// MaxSessions bounds the sessions. The one that has been idle longest makes way. Default 16 for a command, and 256 for a URL.
+	MaxSessions int `yaml:"max_sessions"`
+}
+
+// MCPTools says how a model-backed agent uses the tools of a server. It knows them by the server's names.
+type MCPTools struct {
+	// ExcludeTools are neither offered nor run. In a name, * stands for any text.
+	ExcludeTools []string `yaml:"exclude_tools"`
+	// Timeout bounds a call, not counting the time that it waits for the user. Default: none.
+	Timeout Duration `yaml:"timeout"`
+	// ToolTimeouts replace Timeout for single tools, by name.
+	ToolTimeouts map[string]Duration `yaml:"tool_timeouts"`
+}
+
+// Excludes reports whether ExcludeTools has a tool.
+func (t MCPTools) Excludes(tool string) bool {
+	return slices.ContainsFunc(t.ExcludeTools, func(pattern string) bool { return fits(pattern, tool) })
+}
+
+// fits is [path.Match] with no special meaning for a slash.
+func fits(pattern, name string) bool {
+	plain := strings.NewReplacer("/", "\x00")
+	ok, _ := path.Match(plain.Replace(pattern), plain.Replace(name)) // the pattern has been checked
+	return ok
+}
+
+// TimeoutOf returns the bound on a call of a tool, or 0.
+func (t MCPTools) TimeoutOf(tool string) time.Duration {
+	return cmp.Or(t.ToolTimeouts[tool], t.Timeout).Std()
 }
 
 func (s MCPServer) check() error {
 	if (s.Command == "") == (s.URL == "") {
 		return errors.New("needs either a command or a url")
+	}
+	for _, pattern := range s.ExcludeTools {
+		if _, err := path.Match(pattern, ""); err != nil {
+			return fmt.Errorf("exclude_tools has %q, which is not a name or a pattern", pattern)
+		}
 	}
 	return nil
 }

@@ -87,7 +87,7 @@ func (f *failure) blamesSetUp() bool { return saysSetUp.MatchString(f.body) }
 
 // tool returns the place among the request's tools of the one that the error names, or -1.
 func (f *failure) tool() int {
-	matches := namesTool.FindAllStringSubmatch(f.err.Said, 2)
+	matches := namesTool.FindAllStringSubmatch(f.body, 2)
 	if len(matches) == 0 {
 		return -1
 	}

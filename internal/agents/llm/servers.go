@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -31,38 +32,63 @@ func newServers(agent codec.Target) (servers []capability, err error) {
 		target.Name, target.Log = agent.Name+"/"+name, agent.Log.With().Str("server", name).Logger()
 		target.Settings = config.Agent{
 			Target: "mcp:" + address, Headers: settings.Headers, Env: settings.Env, OAuth: settings.OAuth,
-			Cwd: agent.Settings.Cwd, IdleTimeout: agent.Settings.IdleTimeout,
+			Cwd: agent.Settings.Cwd, IdleTimeout: agent.Settings.IdleTimeout, MCPSessions: settings.MCPSessions,
 		}
 		client, err := mcpclient.New(target, address)
 		if err != nil {
 			return servers, fmt.Errorf("mcp_servers.%s: %w", name, err)
 		}
+		client.Rules = settings.MCPTools
 		servers = append(servers, server{client, name})
 	}
 	return servers, nil
 }
 
 // offer guards every tool, whatever its annotations say. The agent's policy may then allow it.
-func (s server) offer(ctx context.Context, call model.Call) (_ string, tools []tool, err error) {
-	listed, err := s.Tools(ctx, call)
+func (s server) offer(ctx context.Context, call model.Call) (instructions string, tools []tool, err error) {
+	listing, err := s.List(ctx, call)
 	if err != nil {
 		failure := model.AsError(err, model.Unreachable)
 		failure.Detail, failure.Phase = fmt.Sprintf("its MCP server %q: %s", s.name, failure.Detail), model.PhaseConnect
+		if failure.Kind == model.Unauthenticated || failure.Kind == model.Forbidden {
+			failure.Kind = model.AgentFailed // the credentials are the bridge's, not the client's
+		}
 		return "", nil, failure
 	}
-	for _, theirs := range listed {
+	names := toolNamesOf(s.name, listing.Tools)
+	for _, theirs := range listing.Tools {
 		if !mcpclient.ForModel(theirs) {
 			continue
 		}
 		tools = append(tools, tool{
-			Tool:    model.Tool{Name: toolName(s.name, theirs.Name), Description: theirs.Description, Parameters: jsonx.Marshal(theirs.InputSchema)},
+			Tool:    model.Tool{Name: names[theirs.Name], Description: theirs.Description, Parameters: jsonx.Marshal(theirs.InputSchema)},
 			guarded: true,
 			run: func(ctx context.Context, r *run, use model.ToolCallContext) (model.ToolResult, error) {
 				return s.use(ctx, r, theirs, use)
 			},
 		})
 	}
-	return "", tools, nil
+	if text := strings.TrimSpace(listing.Instructions); text != "" && tools != nil {
+		instructions = fmt.Sprintf("The tools whose names begin with %s_ are those of an MCP server, which says this about using them:\n\n%s", SafeName(s.name), shorten(text, longestInstructions))
+	}
+	return instructions, tools, nil
+}
+
+const longestInstructions = 16 << 10
+
+// toolNamesOf keeps apart tools whose names differ only in characters that are replaced, such as a.b and a_b.
+func toolNamesOf(server string, tools []*sdk.Tool) map[string]string {
+	names, uses := map[string]string{}, map[string]int{}
+	for _, t := range tools {
+		names[t.Name] = toolName(server, t.Name)
+		uses[names[t.Name]]++
+	}
+	for theirs, name := range names {
+		if uses[name] > 1 && SafeName(theirs) != theirs {
+			names[theirs] = withDigest(name, theirs)
+		}
+	}
+	return names
 }
 
 // use runs a tool, or goes on with one whose questions the user has answered.

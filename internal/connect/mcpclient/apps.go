@@ -11,6 +11,7 @@ import (
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"agentbridge/internal/codec"
 	"agentbridge/internal/wire/jsonx"
 	"agentbridge/model"
 )
@@ -71,7 +72,7 @@ type app struct {
 // Side is [model.Viewable.Side] for an agent that uses these servers. A server with no
 // view is out of reach. Policy knows a tool by what name returns, or by its own name if that is nil.
 func Side(ctx context.Context, call model.SideCall, name func(s *Server, tool string) string, servers ...*Server) (model.JSON, error) {
-	caller := model.Call{Request: model.Request{Header: call.Header}}
+	caller := model.Call{Principal: codec.Principal(ctx), Request: model.Request{Header: call.Header}}
 	var (
 		apps    []app
 		failure error
@@ -110,7 +111,7 @@ func Side(ctx context.Context, call model.SideCall, name func(s *Server, tool st
 			return nil, err
 		}
 		arguments := model.JSON(cmp.Or(string(params.Value("arguments")), "{}"))
-		result, err := a.Call(ctx, caller, sdk.CallToolParams{Name: tool, Arguments: arguments}, unattended{})
+		result, err := a.call(ctx, a.claimOfView(caller), sdk.CallToolParams{Name: tool, Arguments: arguments}, unattended{}, false)
 		if err != nil {
 			return nil, err
 		}
@@ -169,7 +170,9 @@ func list(apps []app, method string, permit func(app, string) error) model.JSON 
 }
 
 func (s *Server) read(ctx context.Context, call model.Call, uri string) (page model.JSON, err error) {
-	err = s.use(ctx, call, func(ctx context.Context, in *session) error {
+	want := s.claimOfView(call)
+	want.reads = true
+	err = s.use(ctx, want, func(ctx context.Context, in *session) error {
 		result, err := in.client.ReadResource(ctx, &sdk.ReadResourceParams{URI: uri})
 		if err == nil {
 			page = plain(result)

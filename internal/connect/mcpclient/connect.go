@@ -88,7 +88,7 @@ func (w wired) Write(message []byte) (int, error) {
 }
 
 func (in *session) handshake(ctx context.Context, transport sdk.Transport, revision string) (err error) {
-	in.locked(func() { in.listeners, in.replies, in.broken = map[string]Listener{}, map[jsonrpc.ID]Reply{}, nil })
+	in.locked(func() { in.listeners, in.replies, in.broken = map[string]follower{}, map[jsonrpc.ID]Reply{}, nil })
 	client := sdk.NewClient(Self(), &sdk.ClientOptions{
 		Capabilities: &sdk.ClientCapabilities{Elicitation: &sdk.ElicitationCapabilities{
 			Form: &sdk.FormElicitationCapabilities{}, URL: &sdk.URLElicitationCapabilities{},
@@ -100,6 +100,9 @@ func (in *session) handshake(ctx context.Context, transport sdk.Transport, revis
 		MultiRoundTrip: &sdk.MultiRoundTripOptions{Disabled: true},
 	})
 	client.AddReceivingMiddleware(in.answer)
+	if err := addTasks(client); err != nil {
+		return err
+	}
 
 	// The session outlives the call that opens it, but not a failure to open.
 	try := new(attempt)
@@ -114,7 +117,9 @@ func (in *session) handshake(ctx context.Context, transport sdk.Transport, revis
 		in.close()
 		return failure
 	}
-	in.shared = in.process != nil && in.client.InitializeResult().ProtocolVersion >= Stateless
+	_, streamable := transport.(*sdk.StreamableClientTransport)
+	in.stateful = in.client.InitializeResult().ProtocolVersion < Stateless && (!streamable || in.client.ID() != "")
+	in.shared = in.process != nil && !in.stateful
 	return nil
 }
 

@@ -86,6 +86,8 @@ func (t tap) RoundTrip(req *http.Request) (*http.Response, error) {
 		refusal = model.Errorf(model.BadReply, "its reply is longer than the limit of %d bytes", limit)
 	case mediaType != "application/json" && resp.StatusCode == http.StatusOK:
 		refusal = model.Errorf(model.BadReply, "it answered with %q, which is not MCP", mediaType)
+	case resp.StatusCode == http.StatusOK:
+		body = &observed{Reader: body, observe: t.session.observe}
 	}
 	try.note(refusal)
 	resp.Body = tapped{body, whole, release}
@@ -112,6 +114,23 @@ func (t tap) events(req *http.Request, lines *frame.Lines, try *attempt) io.Read
 		}
 		return line, err
 	})
+}
+
+// observed shows a session a reply that is one message, before the SDK has read to its end.
+type observed struct {
+	io.Reader
+	observe func([]byte)
+	data    []byte
+}
+
+func (o *observed) Read(p []byte) (int, error) {
+	n, err := o.Reader.Read(p)
+	o.data = append(o.data, p[:n]...)
+	if errors.Is(err, io.EOF) && o.data != nil {
+		o.observe(o.data)
+		o.data = nil
+	}
+	return n, err
 }
 
 type tapped struct {

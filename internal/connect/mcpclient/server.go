@@ -3,36 +3,29 @@
 // again after a failure, hangs up when idle, and brings the progress and the
 // questions of each call to whoever made it.
 //
-// A server of the 2025 revisions does not say which call a question belongs to, so
-// each call to one has a session to itself. So does each call over HTTP, where the SDK
-// ends a whole session for one bad reply. On stdio a session is a process.
+// A server of the 2025 revisions may keep state in a session, as a browser keeps its page,
+// so a session belongs to the first thread that calls a tool in it. On stdio a session is
+// a process. A process with no such state serves all calls side by side. Over HTTP each
+// call to a stateless server has a session to itself, since the SDK ends one for a bad reply.
 package mcpclient
 
 import (
 	"context"
 	"runtime/debug"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"agentbridge/internal/codec"
+	"agentbridge/internal/config"
 	"agentbridge/internal/connect/child"
 	"agentbridge/model"
 )
 
 // Stateless is the first revision that has no sessions. Revisions sort as strings.
 const Stateless = "2026-07-28"
-
-const (
-	// maxProcesses bounds the processes of one server. Further calls wait their turn.
-	maxProcesses = 16
-	// cancelTime is how long a session is kept for the notice of a cancel to arrive.
-	cancelTime = time.Second
-)
 
 // Self is how the bridge names itself to servers and to hosts.
 func Self() *sdk.Implementation {
@@ -45,11 +38,16 @@ func Self() *sdk.Implementation {
 
 // A Server is safe for concurrent use. Its errors are *model.Error.
 type Server struct {
+	// Rules may be set before the first use.
+	Rules config.MCPTools
+
 	target   codec.Target
 	endpoint codec.Endpoint // or else command
 	command  child.Command
 	// old is set once a process has failed to cope with server/discover.
 	old atomic.Bool
+	// needTasks has the names of the tools that can be called only as tasks.
+	needTasks sync.Map
 
 	life    context.Context
 	stop    context.CancelFunc
@@ -59,6 +57,9 @@ type Server struct {
 	sessions  []*session
 	changed   chan struct{} // closed, and replaced, when a session connects or is released
 	exclusive bool          // the last session could not be shared
+	// listed is the last listing of a session that no thread owned, and listedFor its caller.
+	listed    *Listing
+	listedFor string
 }
 
 // New checks the address of a server, a URL or a command line, without contacting it.
@@ -76,36 +77,62 @@ func New(target codec.Target, address string) (s *Server, err error) {
 	return s, nil
 }
 
-// Tools lists the server's tools. Of the call, only the caller's headers are used.
-func (s *Server) Tools(ctx context.Context, call model.Call) (tools []*sdk.Tool, err error) {
-	err = s.use(ctx, call, func(ctx context.Context, in *session) error {
-		tools = nil
+// A Listing is what a server offers.
+type Listing struct {
+	Tools        []*sdk.Tool
+	Instructions string
+}
+
+// Tools is the tools of [Server.List].
+func (s *Server) Tools(ctx context.Context, call model.Call) ([]*sdk.Tool, error) {
+	listing, err := s.List(ctx, call)
+	return listing.Tools, err
+}
+
+// List asks in the thread's own session if it has one. Excluded tools are left out.
+func (s *Server) List(ctx context.Context, call model.Call) (listing Listing, err error) {
+	want := s.claimOf(call)
+	want.reads = true
+	if known := s.listingIfFull(want); known != nil {
+		return *known, nil
+	}
+	err = s.use(ctx, want, func(ctx context.Context, in *session) error {
+		listing = Listing{Instructions: in.client.InitializeResult().Instructions}
 		for tool, err := range in.client.Tools(ctx, nil) {
 			if err != nil {
 				return err
 			}
-			tools = append(tools, tool)
+			if !s.Rules.Excludes(tool.Name) {
+				listing.Tools = append(listing.Tools, tool)
+			}
 		}
+		s.keepListing(in, listing)
 		return nil
 	})
-	return tools, err
+	return listing, err
 }
 
 // Call runs a tool to its end, however often it asks for input. The listener has
 // heard all the progress that came before the result, and hears nothing after.
 func (s *Server) Call(ctx context.Context, call model.Call, params sdk.CallToolParams, listener Listener) (*sdk.CallToolResult, error) {
-	return s.call(ctx, call, params, listener, false)
+	return s.call(ctx, s.claimOf(call), params, listener, false)
 }
 
 // Round is like [Server.Call], but returns a stateless server's result that has [Questions].
 // Nothing then waits at the server, so any process can send the answers in a later round.
 func (s *Server) Round(ctx context.Context, call model.Call, params sdk.CallToolParams, listener Listener) (*sdk.CallToolResult, error) {
-	return s.call(ctx, call, params, listener, true)
+	return s.call(ctx, s.claimOf(call), params, listener, true)
 }
 
-func (s *Server) call(ctx context.Context, call model.Call, params sdk.CallToolParams, listener Listener, pause bool) (result *sdk.CallToolResult, err error) {
-	err = s.use(ctx, call, func(ctx context.Context, in *session) (err error) {
-		result, err = in.call(ctx, params, listener, pause)
+func (s *Server) call(ctx context.Context, want claim, params sdk.CallToolParams, listener Listener, pause bool) (result *sdk.CallToolResult, err error) {
+	err = s.use(ctx, want, func(ctx context.Context, in *session) (err error) {
+		ctx, stop := in.withTimeout(ctx, s.Rules.TimeoutOf(params.Name))
+		defer stop()
+		result, err = in.call(ctx, params, follower{listener, want.thread}, pause)
+		if err != nil && ctx.Err() != nil {
+			s.checkOn(in)
+			return context.Cause(ctx)
+		}
 		return err
 	})
 	return result, err
@@ -124,14 +151,10 @@ func (s *Server) Close() error {
 }
 
 // use runs do in a session, and in another if the server turns out to have lost that one.
-func (s *Server) use(ctx context.Context, call model.Call, do func(context.Context, *session) error) error {
-	ctx = codec.WithCaller(ctx, call)
-	var caller strings.Builder
-	for _, name := range s.target.Settings.ForwardHeaders {
-		caller.WriteString(strings.Join(call.Header.Values(name), ",") + "\n")
-	}
+func (s *Server) use(ctx context.Context, want claim, do func(context.Context, *session) error) error {
+	ctx = codec.WithCaller(ctx, model.Call{Request: model.Request{Header: want.header}})
 	for {
-		in, fresh, err := s.acquire(ctx, caller.String())
+		in, fresh, err := s.acquire(ctx, want)
 		if err != nil {
 			return err
 		}
@@ -141,111 +164,12 @@ func (s *Server) use(ctx context.Context, call model.Call, do func(context.Conte
 		if err != nil {
 			err = in.explain(ctx, err, try)
 		}
-		// After a cancel, a question that was on its way would go to the session's next call.
-		s.release(in, lost || ctx.Err() != nil && !in.shared)
+		// After a cancel, a question that was on its way would go to the session's next call,
+		// which is harmless only if that is the same thread's.
+		cancelled := ctx.Err() != nil && !in.shared && !in.stateful
+		s.release(in, lost || cancelled)
 		if !lost || fresh {
 			return err
 		}
 	}
-}
-
-// acquire returns a session that was opened with the same forwarded headers, so that
-// callers whom the server can tell apart never share one.
-func (s *Server) acquire(ctx context.Context, caller string) (in *session, fresh bool, err error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for {
-		if s.life.Err() != nil {
-			return nil, false, model.Errorf(model.Interrupted, "the bridge is stopping")
-		}
-		connecting := false
-		for _, in := range s.sessions {
-			if in.caller == caller && in.ready && (in.shared || in.users == 0) && in.alive() {
-				in.users++
-				return in, false, nil
-			}
-			connecting = connecting || in.caller == caller && !in.ready
-		}
-		// A session that is being opened may turn out to serve this call too.
-		if s.endpoint.URL != nil || (!connecting || s.exclusive) && len(s.sessions) < maxProcesses {
-			in, err = s.open(ctx, caller)
-			return in, true, err
-		}
-		changed := s.changed
-		s.mu.Unlock()
-		select {
-		case <-changed:
-		case <-ctx.Done():
-		}
-		s.mu.Lock()
-		if ctx.Err() != nil {
-			return nil, false, model.AsError(context.Cause(ctx), model.Timeout)
-		}
-	}
-}
-
-// open adds a session. It lets go of the lock while it connects.
-func (s *Server) open(ctx context.Context, caller string) (*session, error) {
-	in := &session{server: s, caller: caller, users: 1}
-	s.sessions = append(s.sessions, in)
-	s.closing.Add(1)
-	defer s.closing.Done()
-	s.mu.Unlock()
-	err := in.connect(ctx)
-	s.mu.Lock()
-	if err == nil && s.life.Err() != nil {
-		s.closing.Go(in.close)
-		err = model.Errorf(model.Interrupted, "the bridge is stopping")
-	}
-	if err != nil {
-		s.retire(in, 0)
-		return nil, err
-	}
-	in.ready, s.exclusive = true, !in.shared
-	in.idle = time.AfterFunc(s.target.Settings.Idle(), func() {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		if in.users == 0 {
-			s.retire(in, 0)
-		}
-	})
-	go func() {
-		_ = in.client.Wait() // the calls in progress report why
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.retire(in, 0)
-	}()
-	s.announce()
-	return in, nil
-}
-
-func (s *Server) release(in *session, spent bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	in.users--
-	if in.idle.Reset(s.target.Settings.Idle()); spent {
-		s.retire(in, cancelTime)
-	}
-	s.announce()
-}
-
-// retire takes a session out of use, and closes it after a delay.
-func (s *Server) retire(in *session, delay time.Duration) {
-	i := slices.Index(s.sessions, in)
-	if i < 0 {
-		return
-	}
-	s.sessions = slices.Delete(s.sessions, i, i+1)
-	if s.announce(); in.ready {
-		in.idle.Stop()
-		s.closing.Go(func() {
-			time.Sleep(delay)
-			in.close()
-		})
-	}
-}
-
-func (s *Server) announce() {
-	close(s.changed)
-	s.changed = make(chan struct{})
 }

@@ -34,6 +34,9 @@ type Reply = func(ctx context.Context) *sdk.ElicitResult
 // retryTime is the pause before a call is repeated for a server that asked for no input.
 const retryTime = 250 * time.Millisecond
 
+// mostSignIns bounds how often one call sends the user to a link.
+const mostSignIns = 3
+
 // A session is one connection to a server.
 type session struct {
 	server *Server
@@ -44,20 +47,34 @@ type session struct {
 	process *child.Process
 	hangUp  context.CancelFunc
 	shared  bool // it is a stateless process, so calls can use it side by side
+	// stateful says that the server can tell this session from others, and may keep state in it.
+	stateful bool
 
 	// The server's lock guards these.
 	ready bool
 	users int
 	idle  *time.Timer
+	owner *thread // nil until a tool is called in it
+	used  time.Time
 
 	mu        sync.Mutex
 	life      context.Context      // ends its HTTP requests
-	listeners map[string]Listener  // by progress token
+	listeners map[string]follower  // by progress token
 	replies   map[jsonrpc.ID]Reply // to questions that the SDK has yet to hand over
 	broken    error                // why reading stopped, if the fault is the server's
+	created   []byte               // the last task that the server has created
+	asking    stopwatch            // runs while a question waits for its answer
+
+	creating sync.Mutex // is held while a task is created
 }
 
-func (in *session) call(ctx context.Context, params sdk.CallToolParams, listener Listener, pause bool) (*sdk.CallToolResult, error) {
+// A follower is the listener of a call, with the thread that made it.
+type follower struct {
+	Listener
+	thread thread
+}
+
+func (in *session) call(ctx context.Context, params sdk.CallToolParams, listener follower, pause bool) (*sdk.CallToolResult, error) {
 	token := rand.Text()
 	meta := sdk.Meta{"progressToken": token}
 	maps.Copy(meta, params.Meta)
@@ -67,13 +84,21 @@ func (in *session) call(ctx context.Context, params sdk.CallToolParams, listener
 	params.Meta = meta
 	tap, observer := capture.From(ctx), listener
 	if tap != nil {
-		observer = captured{listener, tap}
+		observer.Listener = captured{listener.Listener, tap}
 	}
 	in.locked(func() { in.listeners[token] = observer })
 	defer in.locked(func() { delete(in.listeners, token) })
-	for {
-		result, err := in.client.CallTool(ctx, &params)
-		if tap.Result(result, err); err != nil || !result.NeedsInput() || pause && len(result.InputRequests) > 0 {
+	for signIns := 0; ; {
+		result, err := in.callTool(ctx, &params, listener)
+		tap.Result(result, err)
+		if links, ok, _ := sdk.ParseURLElicitationRequiredError(err); ok && len(links) > 0 && signIns < mostSignIns {
+			signIns++
+			if err := in.signIn(ctx, links, listener); err != nil {
+				return nil, err
+			}
+			continue
+		}
+		if err != nil || !result.NeedsInput() || pause && len(result.InputRequests) > 0 {
 			return result, err
 		}
 		params.RequestState = result.RequestState
@@ -81,6 +106,22 @@ func (in *session) call(ctx context.Context, params sdk.CallToolParams, listener
 			return nil, err
 		}
 	}
+}
+
+// signIn shows the user the links that a server wants opened before it takes a call.
+func (in *session) signIn(ctx context.Context, links []*sdk.ElicitParams, listener Listener) error {
+	var replies []Reply
+	for _, link := range links {
+		question, _ := json.Marshal(link) // it came from JSON
+		in.locked(func() { replies = append(replies, listener.Elicit(question)) })
+	}
+	var refusal error
+	for _, reply := range replies {
+		if in.await(ctx, reply).Action != "accept" {
+			refusal = model.Errorf(model.AgentFailed, "the tool needs the user to open a link first, and the user did not")
+		}
+	}
+	return refusal
 }
 
 // captured records messages once they are known to be one call's, since calls share a session.
@@ -118,7 +159,7 @@ func (in *session) supply(ctx context.Context, result *sdk.CallToolResult, liste
 	}
 	responses := sdk.InputResponseMap{}
 	for key, reply := range replies {
-		responses[key] = Response(reply(ctx))
+		responses[key] = Response(in.await(ctx, reply))
 	}
 	return responses, ctx.Err()
 }
@@ -144,9 +185,11 @@ func Response(answer *sdk.ElicitResult) sdk.InputResponse { return elicitResult{
 func (in *session) observe(data []byte) {
 	message := jsonx.Parse(data)
 	switch message.String("method") {
+	case "":
+		in.observeTasks(message.Object("result"))
 	case "notifications/progress":
 		in.locked(func() {
-			if listener := in.listeners[message.Object("params").String("progressToken")]; listener != nil {
+			if listener, ok := in.listeners[message.Object("params").String("progressToken")]; ok {
 				listener.Progress(message.Peek("params"))
 			}
 		})
@@ -154,15 +197,25 @@ func (in *session) observe(data []byte) {
 		decoded, _ := jsonrpc.DecodeMessage(data) // the SDK reports what is malformed
 		if request, ok := decoded.(*jsonrpc.Request); ok && request.IsCall() {
 			in.locked(func() {
-				if len(in.listeners) != 1 {
-					return
-				}
-				for _, listener := range in.listeners {
+				if listener := in.soleThread(); listener != nil {
 					in.replies[request.ID] = listener.Elicit(request.Params)
 				}
 			})
 		}
 	}
+}
+
+// soleThread returns a listener if all calls in progress are one thread's. A server does
+// not say which call a question belongs to, and it must never reach another thread.
+func (in *session) soleThread() Listener {
+	var found follower
+	for _, listener := range in.listeners {
+		if found.Listener != nil && listener.thread != found.thread {
+			return nil
+		}
+		found = listener
+	}
+	return found.Listener
 }
 
 // answer is the SDK's middleware that replies to the questions that observe has put.
@@ -179,7 +232,7 @@ func (in *session) answer(next sdk.MethodHandler) sdk.MethodHandler {
 		if reply == nil {
 			return &sdk.ElicitResult{Action: "cancel"}, nil
 		}
-		return elicitResult{reply(ctx)}, nil
+		return elicitResult{in.await(ctx, reply)}, nil
 	}
 }
 

@@ -127,7 +127,7 @@ func messagesOf(given []model.Message) (all []message) {
 				content = append(content, block)
 			}
 			if use, ok := part.(model.ToolUse); ok {
-				results = append(results, llm.Object{"type": "tool_result", "tool_use_id": llm.SafeName(use.Call.ID), "content": llm.Output(use), "is_error": use.Result.Error != ""})
+				results = append(results, result(use))
 			}
 		}
 		if n := len(all); n > 0 && all[n-1].Role == m.Role { // the files of the results
@@ -140,6 +140,14 @@ func messagesOf(given []model.Message) (all []message) {
 		}
 	}
 	return all
+}
+
+func result(use model.ToolUse) llm.Object {
+	block := llm.Object{"type": "tool_result", "tool_use_id": llm.SafeName(use.Call.ID), "content": llm.Output(use)}
+	if use.Result.Error != "" {
+		block["is_error"] = true
+	}
+	return block
 }
 
 // block leaves out blank text, and reasoning that Anthropic has not signed. It would refuse both.

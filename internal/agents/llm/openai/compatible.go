@@ -81,8 +81,14 @@ func chatMessages(req llm.Request) []llm.Object {
 		list = append(list, written...)
 	}
 	for _, message := range list {
+		if message["role"] != "assistant" {
+			continue
+		}
+		// A gateway makes a blank block of an empty text, which Anthropic refuses. DeepSeek and Mistral take no null.
+		if message["content"] == "" && !everywhere && !req.Has(answersTools) {
+			message["content"] = nil
+		}
 		switch {
-		case message["role"] != "assistant":
 		case req.Has(refusesReasoning):
 			delete(message, "reasoning")
 			delete(message, "reasoning_content")
@@ -106,7 +112,7 @@ func addReasoning(written llm.Object, step model.Message) bool {
 		}
 	}
 	if text := texts["thinking"]; text != "" { // Mistral
-		content := []llm.Object{{"type": "thinking", "thinking": []llm.Object{{"type": "text", "text": text}}}}
+		content := []llm.Object{{"type": "thinking", "thinking": []llm.Object{{"type": "text", "text": text}}, "closed": true}}
 		if said := step.Text(); said != "" {
 			content = append(content, llm.Object{"type": "text", "text": said})
 		}
