@@ -14,6 +14,8 @@ export interface Bridge {
   output(): string;
   /** The bytes of its store. */
   stored(): Promise<Buffer>;
+  /** Stops it, and starts another on the same store. */
+  restart(config: object | string): Promise<Bridge>;
   stop(): Promise<void>;
 }
 
@@ -21,13 +23,18 @@ export const binary = process.env.AGENTBRIDGE ?? fileURLToPath(new URL("../bin/a
 
 /** Starts the real binary on a free port, with a store of its own. A string is the path of a config file. */
 export async function startBridge(config: object | string): Promise<Bridge> {
-  const folder = await mkdtemp(join(tmpdir(), "agentbridge-interop-"));
+  return startIn(await mkdtemp(join(tmpdir(), "agentbridge-interop-")), config);
+}
+
+async function startIn(folder: string, config: object | string): Promise<Bridge> {
   const data = join(folder, "data");
   const file = typeof config === "string" ? config : join(folder, "config.yaml");
   if (file !== config) await writeFile(file, JSON.stringify(config, null, 2)); // JSON is YAML
 
   const child = spawn(binary, ["serve", "--config", file, "--listen", "127.0.0.1:0", "--data", data]);
-  process.once("exit", () => child.kill());
+  const kill = () => child.kill();
+  process.once("exit", kill);
+  child.once("close", () => process.off("exit", kill));
   await once(child, "spawn");
   const closed = once(child, "close");
   let output = "";
@@ -48,6 +55,11 @@ export async function startBridge(config: object | string): Promise<Bridge> {
     async stored() {
       const files = (await readdir(data, { recursive: true, withFileTypes: true })).filter((entry) => entry.isFile());
       return Buffer.concat(await Promise.all(files.map((entry) => readFile(join(entry.parentPath, entry.name)))));
+    },
+    async restart(changed) {
+      child.kill();
+      await closed;
+      return startIn(folder, changed);
     },
     async stop() {
       child.kill();
