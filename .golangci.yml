@@ -46,6 +46,9 @@ linters:
             - {pkg: agentbridge/internal/store, desc: only the core uses the store}
   exclusions:
     paths: [node_modules]
+    rules:
+      # What is exported only for the bridge itself is deprecated for everyone else.
+      - {linters: [staticcheck], text: "is deprecated: this is the bridge's own plumbing"}
 
 formatters:
   enable: [gofmt]

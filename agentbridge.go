@@ -4,6 +4,7 @@
 package agentbridge
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 
@@ -30,6 +31,8 @@ import (
 )
 
 // Codecs is the table of every kind of agent and client, for the command.
+//
+// Deprecated: this is the bridge's own plumbing. Use [New].
 func Codecs() []codec.Codec {
 	return []codec.Codec{
 		a2a.Codec,
@@ -58,6 +61,18 @@ type Options struct {
 	ConfigFile string
 	// Log gets one line for each run. The zero value logs nothing.
 	Log zerolog.Logger
+
+	// AllowHosts are the Host headers to answer to, beside loopback and those of the config
+	// file. A handler on a real domain needs that domain here, or in PublicURL.
+	AllowHosts []string
+	// AllowOrigins are the web origins, such as https://app.example.com, whose pages may call the handler.
+	AllowOrigins []string
+	// PublicURL is how clients reach the handler, for agent cards. Its host and origin are allowed.
+	PublicURL string
+	// Policy may decide an approval that one of Agents asks for, with [model.Granted] or
+	// [model.Declined]. An empty verdict asks the user. It must not block. The agents of the
+	// config file have their own rules.
+	Policy func(agent string, call model.ToolCallContext) model.Verdict
 }
 
 // Handler serves all the routes of a bridge.
@@ -72,11 +87,27 @@ func New(options Options) (handler *Handler, err error) {
 			return nil, err
 		}
 	}
-	d, err := daemon.New(cfg, Codecs(), options.Log, options.Agents)
+	cfg.AllowHosts = append(cfg.AllowHosts, options.AllowHosts...)
+	for _, origin := range options.AllowOrigins {
+		cfg.AllowOrigins = append(cfg.AllowOrigins, config.Origin(origin))
+	}
+	cfg.PublicURL = cmp.Or(config.URL(options.PublicURL), cfg.PublicURL)
+	d, err := daemon.New(cfg, Codecs(), options.Log, options.agentsWithPolicy())
 	if err != nil {
 		return nil, err
 	}
 	return &Handler{d}, nil
+}
+
+func (o Options) agentsWithPolicy() map[string]model.Agent {
+	if o.Policy == nil {
+		return o.Agents
+	}
+	agents := map[string]model.Agent{}
+	for name, agent := range o.Agents {
+		agents[name] = daemon.WithPolicy{Agent: agent, Policy: func(call model.ToolCallContext) model.Verdict { return o.Policy(name, call) }}
+	}
+	return agents
 }
 
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) { h.daemon.ServeHTTP(w, r) }

@@ -11,9 +11,13 @@ import (
 
 // An Archive shows and deletes the threads of a store that bridges may be using.
 // Unlike a bridge, it takes over no run and lets nothing expire.
+//
+// Deprecated: this is the bridge's own plumbing. It needs a store, which only the command can open.
 type Archive struct{ bridge *Bridge }
 
 // OpenArchive returns the archive of a store, which is closed with it.
+//
+// Deprecated: this is the bridge's own plumbing. It needs a store, which only the command can open.
 func OpenArchive(kept store.Store) *Archive {
 	b := &Bridge{store: kept, replies: map[string]chan message{}}
 	b.life, b.stop = context.WithCancel(context.Background())

@@ -28,6 +28,8 @@ type Hooks struct {
 }
 
 // A Witness is told which run each request, frame and report belongs to.
+//
+// Deprecated: this is the bridge's own plumbing. It serves the console's inspector.
 type Witness interface {
 	// Began tells of a run, its client's protocol, and a request that it serves. It may tell of one run twice.
 	Began(key ThreadKey, run, protocol string, req model.Request)

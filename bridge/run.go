@@ -68,9 +68,13 @@ func (r *Run) Log() (events []model.ChatEvent, start int) { return r.log.snapsho
 func (r *Run) Report(report model.Report) { r.reporter.report(report) }
 
 // Witnessed reports whether [Run.Sent] does anything.
+//
+// Deprecated: this is the bridge's own plumbing. It serves the console's inspector.
 func (r *Run) Witnessed() bool { return r.reporter.bridge.hooks.Witness != nil }
 
 // Sent shows the [Witness] whole frames that a client's codec has written of this run.
+//
+// Deprecated: this is the bridge's own plumbing. It serves the console's inspector.
 func (r *Run) Sent(frames []byte) {
 	if r.Witnessed() {
 		r.reporter.bridge.hooks.Witness.Sent(*r.reporter.key, r.ID, frames)

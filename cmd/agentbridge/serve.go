@@ -102,7 +102,6 @@ func serve(ctx context.Context, load func() (config.Config, error), stdout, stde
 		Handler: d, ConnContext: nonblock.ConnContext, ErrorLog: stdlog.New(log, "", 0),
 		ReadHeaderTimeout: cfg.Limits.HeaderTime.Std(), IdleTimeout: idleTime, TLSConfig: secure,
 	}
-	releaseStartupPages()
 	failed := make(chan error, 1)
 	go func() {
 		if secure != nil {

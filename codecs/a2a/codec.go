@@ -15,6 +15,7 @@ import (
 	"bytes"
 	"io"
 	"iter"
+	"slices"
 
 	"agentbridge/internal/codec"
 	"agentbridge/internal/wire/frame"
@@ -24,8 +25,11 @@ import (
 const kind = "a2a"
 
 // Codec is A2A.
+//
+// Deprecated: this is the bridge's own plumbing. Use agentbridge.New, which serves and calls every protocol.
 var Codec = codec.Codec{
 	Kind: kind,
+	Keys: slices.Concat(codec.EndpointKeys, []string{"dialect", "approve_with", "refuse_with"}),
 	Read: func(r io.Reader, limit int) iter.Seq2[model.ChatEvent, error] {
 		return codec.Decode(frames(r, limit), newDecoder(checkpoint{}))
 	},

@@ -12,6 +12,7 @@ import (
 	"io"
 	"iter"
 	"runtime/debug"
+	"slices"
 
 	"agentbridge/internal/codec"
 	"agentbridge/internal/wire/frame"
@@ -25,8 +26,11 @@ const (
 )
 
 // Codec is ACP's row in the table of codecs.
+//
+// Deprecated: this is the bridge's own plumbing. Use agentbridge.New, which serves and calls every protocol.
 var Codec = codec.Codec{
 	Kind: protocol,
+	Keys: slices.Concat(codec.EndpointKeys, codec.ProcessKeys, codec.ChoiceKeys, []string{"auth_method", "mcp_servers"}),
 	Read: func(r io.Reader, limit int) iter.Seq2[model.ChatEvent, error] {
 		return codec.Decode(frame.NewLines(r, limit).Next, new(recording))
 	},

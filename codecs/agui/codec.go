@@ -7,8 +7,10 @@ package agui
 import (
 	"io"
 	"iter"
+	"slices"
 
 	"agentbridge/internal/codec"
+	"agentbridge/internal/config"
 	"agentbridge/internal/wire/frame"
 	"agentbridge/model"
 )
@@ -19,8 +21,12 @@ const (
 )
 
 // Codec is AG-UI's row in the table of codecs.
+//
+// Deprecated: this is the bridge's own plumbing. Use agentbridge.New, which serves and calls every protocol.
 var Codec = codec.Codec{
-	Kind: protocol,
+	Kind:  protocol,
+	Keys:  slices.Concat(codec.EndpointKeys, config.KeysOf[config.Framework]()),
+	Probe: codec.ProbeHTTP,
 	Read: func(r io.Reader, limit int) iter.Seq2[model.ChatEvent, error] {
 		return codec.Decode(frame.NewEvents(r, limit).Next, new(decoder))
 	},

@@ -8,6 +8,7 @@ package aisdk
 import (
 	"agentbridge/internal/codec"
 	"agentbridge/model"
+	"slices"
 )
 
 // The two protocols share no fields, so each tags its own extras.
@@ -26,9 +27,13 @@ const (
 )
 
 // Codec is the AI SDK's row in the table of codecs.
+//
+// Deprecated: this is the bridge's own plumbing. Use agentbridge.New, which serves and calls every protocol.
 var Codec = codec.Codec{
-	Kind: protocol,
-	Read: read,
+	Kind:  protocol,
+	Keys:  slices.Concat(codec.EndpointKeys, []string{"dialect"}),
+	Probe: codec.ProbeHTTP,
+	Read:  read,
 	Writers: map[string]func(func(model.Report)) codec.Encoder{
 		protocol:   func(report func(model.Report)) codec.Encoder { return newEncoder(v6, report) },
 		protocolV4: func(report func(model.Report)) codec.Encoder { return newEncoder(v4, report) },

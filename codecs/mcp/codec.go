@@ -11,6 +11,7 @@ import (
 	"errors"
 	"io"
 	"iter"
+	"slices"
 
 	"agentbridge/internal/codec"
 	"agentbridge/internal/wire/frame"
@@ -21,8 +22,11 @@ import (
 const kind = "mcp"
 
 // Codec is MCP.
+//
+// Deprecated: this is the bridge's own plumbing. Use agentbridge.New, which serves and calls every protocol.
 var Codec = codec.Codec{
 	Kind: kind,
+	Keys: slices.Concat(codec.EndpointKeys, codec.ProcessKeys, []string{"argument", "arguments", "thread_argument"}),
 	Read: func(r io.Reader, limit int) iter.Seq2[model.ChatEvent, error] {
 		return codec.Decode(frames(r, limit), new(decoder))
 	},

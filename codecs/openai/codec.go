@@ -16,6 +16,8 @@ import (
 const kind = "openai"
 
 // Codec is Chat Completions, less the outbound half.
+//
+// Deprecated: this is the bridge's own plumbing. Use agentbridge.New, which serves and calls every protocol.
 var Codec = codec.Codec{
 	Kind: kind,
 	Read: func(r io.Reader, limit int) iter.Seq2[model.ChatEvent, error] {

@@ -10,6 +10,8 @@ import (
 )
 
 // A Decoder reads the chunks of one completion. The zero value is ready.
+//
+// Deprecated: this is the bridge's own plumbing. It serves model-backed agents.
 type Decoder struct {
 	chunk   jsonx.Object
 	deltas  jsonx.Deltas

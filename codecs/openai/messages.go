@@ -104,6 +104,8 @@ func readContent(message *jsonx.Object) (parts []model.Part, err error) {
 
 // WriteMessages returns the messages of a request. Each of the assistant's must be
 // one step, and output gives the text of a call's result.
+//
+// Deprecated: this is the bridge's own plumbing. It serves model-backed agents.
 func WriteMessages(system string, messages []model.Message, output func(model.ToolUse) string) (list []map[string]any) {
 	if system != "" {
 		list = append(list, object{"role": "system", "content": system})
@@ -142,6 +144,8 @@ func WriteMessages(system string, messages []model.Message, output func(model.To
 }
 
 // AudioFormats are the types of audio that a request can carry, with their names there.
+//
+// Deprecated: this is the bridge's own plumbing. It serves model-backed agents.
 var AudioFormats = map[string]string{"audio/wav": "wav", "audio/x-wav": "wav", "audio/mpeg": "mp3", "audio/mp3": "mp3"}
 
 // writeContent gives plain text as a string, which is all that some servers take.

@@ -24,6 +24,10 @@ type Codec struct {
 	// Dial checks a target and returns its agent, without contacting it.
 	// An agent that is an io.Closer is closed when the bridge stops.
 	Dial func(Target) (model.Agent, error)
+	// Keys are the settings of an agent that Dial reads and checks. Any other kind's get a warning.
+	Keys []string
+	// Probe finds out whether an agent is up, for a kind whose Describe does not contact it.
+	Probe func(ctx context.Context, address string) error
 	// Mount adds the routes that serve clients.
 	Mount func(*Server)
 	// Route is where a client finds an agent, below /agents/NAME.

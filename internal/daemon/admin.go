@@ -93,6 +93,9 @@ func (d *Daemon) viewAgent(ctx context.Context, agent bridge.Agent, base string)
 	if err == nil {
 		err = d.accounts.Get(agent.Name).Check(ctx)
 	}
+	if err == nil {
+		err = d.lastSeen(ctx, agent)
+	}
 	view := agentView{
 		Name: agent.Name, Kind: agent.Protocol, Description: description.Description, Health: capabilityView{State: model.Available},
 		URLs: d.Routes(agent.Name), Capabilities: map[model.Feature]capabilityView{}, Models: description.Models, Reports: d.Bridge.Reports(agent.Name),

@@ -15,6 +15,20 @@ import (
 	"agentbridge/model"
 )
 
+// WithPolicy is an agent written in Go, and the way to decide its approvals, for [New].
+type WithPolicy struct {
+	model.Agent
+	Policy func(model.ToolCallContext) model.Verdict
+}
+
+func ownAgent(cfg *config.Config, name string, agent model.Agent) bridge.Agent {
+	own := bridge.Agent{Agent: agent, Name: name, Outlive: cfg.Outlives(name)}
+	if with, ok := agent.(WithPolicy); ok {
+		own.Agent, own.Policy = with.Agent, with.Policy
+	}
+	return own
+}
+
 // Dial makes one agent of a config, without contacting it.
 func Dial(cfg config.Config, codecs []codec.Codec, log zerolog.Logger, name string) (bridge.Agent, error) {
 	return dial(cfg, codecs, codec.Target{Name: name, Log: log, Logins: login.NewAccounts(cfg, log)})
@@ -40,11 +54,15 @@ func dial(cfg config.Config, codecs []codec.Codec, target codec.Target) (bridge.
 		if c.Dial == nil {
 			continue
 		}
-		if kinds = append(kinds, c.Kind); c.Kind != kind {
+		kinds = append(kinds, c.Kind)
+		if c.Kind != kind {
 			continue
 		}
 		target.Address, target.Settings, target.Secrets = strings.TrimSpace(address), settings, cfg.Secrets
 		target.EventSize, target.Log = int(cfg.Limits.EventSize), target.Log.With().Str("agent", name).Logger()
+		for _, key := range c.Ignores(settings.Given(), codecs) {
+			target.Log.Warn().Str("key", key).Msgf("%s: the key %q does not apply to an agent of the kind %s, and is ignored", settings.Where, key, kind)
+		}
 		agent, err := c.Dial(target)
 		return bridge.Agent{
 			Agent: agent, Name: name, Protocol: kind,

@@ -56,7 +56,7 @@ func New(cfg config.Config, codecs []codec.Codec, log zerolog.Logger, own map[st
 	d.guard.Store(newGuard(cfg, log))
 	var agents []bridge.Agent
 	for name, agent := range own {
-		agents = append(agents, bridge.Agent{Agent: agent, Name: name, Outlive: cfg.Outlives(name)})
+		agents = append(agents, ownAgent(&cfg, name, agent))
 	}
 	agents, _, err := d.dialAll(&cfg, &cfg, agents)
 	if err != nil {

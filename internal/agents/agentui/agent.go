@@ -10,6 +10,7 @@ import (
 	"iter"
 	"net/http"
 	"net/url"
+	"slices"
 	"time"
 
 	"github.com/google/uuid"
@@ -24,6 +25,7 @@ import (
 // Codec is the kind "agentui".
 var Codec = codec.Codec{
 	Kind: "agentui",
+	Keys: slices.Concat(codec.EndpointKeys, []string{"argument", "components", "message_action", "quiet_time"}),
 	Read: func(r io.Reader, limit int) iter.Seq2[model.ChatEvent, error] {
 		return codec.Decode(frame.NewEvents(r, limit).Next, new(decoder))
 	},

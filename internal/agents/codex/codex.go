@@ -23,6 +23,7 @@ import (
 // Codec is Codex's row in the table of codecs.
 var Codec = codec.Codec{
 	Kind: "codex",
+	Keys: slices.Concat(codec.EndpointKeys, codec.ProcessKeys, codec.ChoiceKeys),
 	Read: func(r io.Reader, limit int) iter.Seq2[model.ChatEvent, error] {
 		return codec.Decode(frame.NewLines(r, limit).Next, new(decoder))
 	},

@@ -16,6 +16,7 @@ import (
 	"sync"
 
 	"agentbridge/internal/codec"
+	"agentbridge/internal/config"
 	"agentbridge/internal/wire/jsonx"
 	"agentbridge/model"
 )
@@ -55,6 +56,7 @@ type agent struct {
 // that serves clients of the same API, if there is one.
 func (p Provider) Codec(inbound codec.Codec) codec.Codec {
 	inbound.Kind, inbound.Dial = p.Kind, p.dial
+	inbound.Keys = slices.Concat(codec.EndpointKeys, config.KeysOf[config.ModelBacked](), []string{"model", "models", "mcp_servers", "cwd", "idle_timeout"})
 	return inbound
 }
 

@@ -25,6 +25,7 @@ import (
 // Codec is OpenCode's row in the table of codecs.
 var Codec = codec.Codec{
 	Kind: "opencode",
+	Keys: slices.Concat(codec.EndpointKeys, codec.ChoiceKeys),
 	Read: func(r io.Reader, limit int) iter.Seq2[model.ChatEvent, error] {
 		return codec.Decode(frame.NewEvents(r, limit).Next, newDecoder(""))
 	},
