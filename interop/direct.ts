@@ -1,8 +1,8 @@
-import { a2aPolledAgent } from "./agents/a2a.ts";
+import { a2a1RESTAgent, a2aPolledAgent } from "./agents/a2a.ts";
 import type { Agent } from "./agents/agent.ts";
 import { agui1Agent, langGraphAgent } from "./agents/agui.ts";
 import { agents } from "./agents/index.ts";
-import { a2aTextClient } from "./clients/a2a.ts";
+import { a2aRESTClient, a2aTextClient } from "./clients/a2a.ts";
 import { agui0Client } from "./clients/agui.ts";
 import type { Client } from "./clients/client.ts";
 import { copilotKitClient } from "./clients/copilotkit.ts";
@@ -26,5 +26,6 @@ export const directPairs = [
   ),
   pair(agui0Client, langGraphAgent),
   pair(copilotKitClient, agui1Agent),
+  pair(a2aRESTClient, a2a1RESTAgent),
   pair(a2aTextClient, a2aPolledAgent),
 ];

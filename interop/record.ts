@@ -29,6 +29,7 @@ const suffixes: Record<string, string> = { "text/event-stream": "sse", "applicat
 /** These producers are much like another, and add only what sets them apart. */
 const variants: [RegExp, string[]][] = [
   [/on-interrupt$/, ["question"]],
+  [/-rest$/, ["tool", "failure"]],
   [/^copilotkit/, ["client-tool", "approval"]],
   [/^ai-5/, ["text", "tool", "client-tool", "file", "usage", "failure", "as-sent"]],
   [/^ai-6/, ["text", "tool", "approval", "denial", "usage", "as-sent"]],

@@ -1,6 +1,7 @@
 package a2a
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"io"
@@ -30,6 +31,9 @@ type client struct {
 	addresses []string
 	tenant    string
 	legacy    bool
+	// rest says that the binding is HTTP+JSON.
+	rest      bool
+	eventSize int
 	expires   time.Time
 	// route is set once a call has succeeded.
 	route atomic.Pointer[route]
@@ -46,25 +50,34 @@ func (a *agent) connect(ctx context.Context) (*client, error) {
 		err.Phase = model.PhaseConnect
 		return nil, err
 	}
-	var chosen *a2a.AgentInterface
-	for _, offered := range card.SupportedInterfaces {
-		if offered != nil && strings.EqualFold(string(offered.ProtocolBinding), string(a2a.TransportProtocolJSONRPC)) &&
-			(chosen == nil || isLegacy(chosen) && strings.HasPrefix(string(offered.ProtocolVersion), "1")) {
-			chosen = offered
-		}
-	}
+	chosen := cmp.Or(newest(card, a2a.TransportProtocolJSONRPC), newest(card, a2a.TransportProtocolHTTPJSON))
 	if chosen == nil {
-		return nil, &model.Error{Kind: model.BadReply, Phase: model.PhaseConnect, Detail: "its agent card offers no JSON-RPC interface"}
+		return nil, &model.Error{Kind: model.BadReply, Phase: model.PhaseConnect, Detail: "its agent card offers no JSON-RPC or HTTP+JSON interface"}
 	}
 	c := &client{
 		http: a.endpoint.Client, card: card, addresses: a.addresses(chosen.URL, atRoot),
 		tenant: chosen.Tenant, legacy: isLegacy(chosen), expires: time.Now().Add(cardLife),
+		rest: !hasBinding(chosen, a2a.TransportProtocolJSONRPC), eventSize: a.target.EventSize,
 	}
-	if known != nil && known.legacy == c.legacy && slices.Equal(known.addresses, c.addresses) {
+	if known != nil && known.legacy == c.legacy && known.rest == c.rest && slices.Equal(known.addresses, c.addresses) {
 		c.route.Store(known.route.Load())
 	}
 	a.client.Store(c)
 	return c, nil
+}
+
+// newest returns a card's first interface of a binding, in 1.0 if there is one, or nil.
+func newest(card *a2a.AgentCard, binding a2a.TransportProtocol) (chosen *a2a.AgentInterface) {
+	for _, offered := range card.SupportedInterfaces {
+		if offered != nil && hasBinding(offered, binding) && (chosen == nil || isLegacy(chosen) && strings.HasPrefix(string(offered.ProtocolVersion), "1")) {
+			chosen = offered
+		}
+	}
+	return chosen
+}
+
+func hasBinding(offered *a2a.AgentInterface, binding a2a.TransportProtocol) bool {
+	return strings.EqualFold(string(offered.ProtocolBinding), string(binding))
 }
 
 func isLegacy(offered *a2a.AgentInterface) bool {
@@ -127,21 +140,16 @@ func (c *client) bridged() bool {
 
 // post calls a method, and returns the body of a reply that is a success in HTTP's terms.
 func (c *client) post(ctx context.Context, at route, m method, params any, files *standin.Files, extensions ...string) (io.ReadCloser, error) {
-	name, version, extensionsHeader := m.current, a2a.Version, a2a.SvcParamExtensions
+	version, extensionsHeader, newRequest := a2a.Version, a2a.SvcParamExtensions, c.rpcRequest
 	if at.legacy {
-		name, version, extensionsHeader = m.legacy, a2av0.Version, legacyExtensionsHeader
-		if send, ok := params.(*a2a.SendMessageRequest); ok {
-			openData(send.Message)
-			params = a2av0.FromV1SendMessageRequest(c.withOutputModes(*send))
-		}
+		version, extensionsHeader = a2av0.Version, legacyExtensionsHeader
 	}
-	body, err := json.Marshal(map[string]any{"jsonrpc": "2.0", "id": 1, "method": name, "params": params})
+	if c.rest {
+		newRequest = c.restRequest
+	}
+	req, err := newRequest(ctx, at, m, params, files)
 	if err != nil {
 		return nil, &model.Error{Kind: model.Invalid, Phase: model.PhaseConnect, Detail: "the message has no form in A2A: " + err.Error()}
-	}
-	req, err := codec.NewPost(ctx, at.url, files.Fill(body))
-	if err != nil {
-		return nil, codec.Unreached(err)
 	}
 	req.Header.Set("Accept", "application/json")
 	if m == methodStream || m == methodSubscribe {
@@ -163,7 +171,26 @@ func (c *client) post(ctx context.Context, at route, m method, params any, files
 		return nil, &model.Error{Kind: model.BadReply, Phase: model.PhaseConnect, Detail: "it answered with text/html, not JSON-RPC"}
 	}
 	capture.From(ctx).Body(resp)
+	if c.rest && at.legacy {
+		return &protoReply{Closer: resp.Body, method: m, next: frames(resp.Body, c.eventSize)}, nil
+	}
 	return resp.Body, nil
+}
+
+func (c *client) rpcRequest(ctx context.Context, at route, m method, params any, files *standin.Files) (*http.Request, error) {
+	name := m.current
+	if at.legacy {
+		name = m.legacy
+		if send, ok := params.(*a2a.SendMessageRequest); ok {
+			openData(send.Message)
+			params = a2av0.FromV1SendMessageRequest(c.withOutputModes(*send))
+		}
+	}
+	body, err := json.Marshal(map[string]any{"jsonrpc": "2.0", "id": 1, "method": name, "params": params})
+	if err != nil {
+		return nil, err
+	}
+	return codec.NewPost(ctx, at.url, files.Fill(body))
 }
 
 // withOutputModes accepts all that the agent writes, unless the client has chosen. A2A 0.2
@@ -176,10 +203,14 @@ func (c *client) withOutputModes(send a2a.SendMessageRequest) *a2a.SendMessageRe
 	return &send
 }
 
-// refusal describes an HTTP error, with the JSON-RPC error that some servers put in it.
+// refusal describes an HTTP error, with the error of A2A that is in it, if any.
 func refusal(resp *http.Response) *model.Error {
 	err := codec.Refusal(resp)
-	if _, inner := readResponse(new(jsonx.Object), []byte(err.Said)); inner != nil && inner.Code != "" {
+	body := []byte(err.Said)
+	if jsonx.Parse(body).Int("code") < 0 { // 0.3's HTTP+JSON sends the error by itself
+		body = jsonx.Open(nil).Raw("error", body).Close()
+	}
+	if _, inner := readResponse(new(jsonx.Object), body); inner != nil && inner.Code != "" {
 		err.Said, err.Code = inner.Said, inner.Code
 	}
 	return err

@@ -1,4 +1,4 @@
-// Package a2a speaks A2A 1.0 and 0.3 over JSON-RPC, to clients and to agents.
+// Package a2a speaks A2A 1.0 and 0.3 over JSON-RPC and HTTP+JSON, to clients and to agents.
 //
 // A task is a turn, and a context is a thread. The answer travels in artifacts and
 // everything else in status messages: reasoning, calls and approvals in the

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/a2aproject/a2a-go/v2/a2a"
@@ -99,12 +98,15 @@ func readResponse(envelope *jsonx.Object, frame []byte) ([]byte, *model.Error) {
 	}
 	if !jsonx.IsNull(envelope.Peek("error")) {
 		failure := envelope.Object("error")
-		code := strconv.FormatInt(failure.Int("code"), 10)
+		code := errorCode(failure)
 		said := cmp.Or(failure.String("message"), envelope.String("error"))
 		return nil, &model.Error{Kind: model.AgentFailed, Detail: "it answered with error " + code, Code: code, Said: said}
 	}
 	if result := envelope.Peek("result"); result != nil {
 		return result, nil
+	}
+	if isBareResult(envelope) {
+		return frame, nil
 	}
 	return nil, model.Errorf(model.BadReply, "it sent something that is not JSON-RPC: no result and no error")
 }

@@ -69,14 +69,19 @@ func startSDKAgent(t *testing.T, version a2a.ProtocolVersion, streams bool) (*sd
 	mux := http.NewServeMux()
 	a := &sdkAgent{Server: httptest.NewServer(mux), release: make(chan struct{}, 1), cancelled: make(chan struct{}, 1)}
 	t.Cleanup(a.Close)
-	newHandler := a2asrv.NewJSONRPCHandler
-	if version == a2av0.Version {
-		newHandler = a2av0.NewJSONRPCHandler
+	binding := a2a.TransportProtocolJSONRPC
+	switch handler := a2asrv.NewHandler(a); version {
+	case overREST:
+		binding, version = a2a.TransportProtocolHTTPJSON, a2a.Version
+		mux.Handle("/rpc/", http.StripPrefix("/rpc", a2asrv.NewRESTHandler(handler)))
+	case a2av0.Version:
+		mux.Handle("/rpc", a2av0.NewJSONRPCHandler(handler))
+	default:
+		mux.Handle("/rpc", a2asrv.NewJSONRPCHandler(handler))
 	}
-	mux.Handle("/rpc", newHandler(a2asrv.NewHandler(a)))
 	mux.Handle(cardPath, a2asrv.NewStaticAgentCardHandler(&a2a.AgentCard{
 		Capabilities:        a2a.AgentCapabilities{Streaming: streams},
-		SupportedInterfaces: []*a2a.AgentInterface{{URL: a.URL + "/rpc", ProtocolBinding: a2a.TransportProtocolJSONRPC, ProtocolVersion: version}},
+		SupportedInterfaces: []*a2a.AgentInterface{{URL: a.URL + "/rpc", ProtocolBinding: binding, ProtocolVersion: version}},
 	}))
 	return a, codectest.Dial(t, Codec, a.URL).Agent.(model.Detachable)
 }
@@ -109,7 +114,7 @@ func drive(reply iter.Seq2[model.ChatEvent, error], earlier []model.ChatEvent, o
 }
 
 func TestSDKAgent(t *testing.T) {
-	bothVersions(t, func(t *testing.T, version a2a.ProtocolVersion) {
+	everyBinding(t, func(t *testing.T, version a2a.ProtocolVersion) {
 		for _, streams := range []bool{true, false} {
 			t.Run(fmt.Sprint("streams=", streams), func(t *testing.T) { testSDKAgent(t, version, streams) })
 		}

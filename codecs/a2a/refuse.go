@@ -11,7 +11,7 @@ import (
 	"agentbridge/model"
 )
 
-// errorForms has each of A2A's errors that the bridge writes itself: its code in
+// errorForms has each of A2A's errors that the bridge reads or writes itself: its code in
 // JSON-RPC, and its status in HTTP+JSON. The SDK keeps its own tables private.
 var errorForms = map[error]struct {
 	code, status int
@@ -22,6 +22,7 @@ var errorForms = map[error]struct {
 	a2a.ErrInvalidParams:                {codeInvalidParams, http.StatusBadRequest},
 	a2a.ErrInternalError:                {codeInternal, http.StatusInternalServerError},
 	a2a.ErrTaskNotFound:                 {codeNoTask, http.StatusNotFound},
+	a2a.ErrTaskNotCancelable:            {codeNotCancelable, http.StatusBadRequest},
 	a2a.ErrPushNotificationNotSupported: {codeNoPush, http.StatusBadRequest},
 	a2a.ErrUnsupportedOperation:         {codeUnsupported, http.StatusBadRequest},
 	a2a.ErrExtensionSupportRequired:     {codeExtensionRequired, http.StatusBadRequest},

@@ -40,12 +40,28 @@ export const a2a1Agent: Agent = {
   extensions,
   start: () => serve((app, url) => mount1(app, url, true)),
 };
-export const a2a0Agent: Agent = { ...a2a1Agent, name: versioned("a2a-js", "a2a-0"), start: () => serve(mount0) };
+export const a2a0Agent: Agent = { ...a2a1Agent, name: versioned("a2a-js", "a2a-0"), start: () => serve((app, url) => mount0(app, url)) };
 export const a2aPolledAgent: Agent = {
   ...a2a1Agent,
   name: `${a2a1Agent.name}-no-stream`,
   lacks: { ...lacks, streaming: "its card says that it cannot stream" },
   start: () => serve((app, url) => mount1(app, url, false)),
+};
+
+/** These two offer only HTTP+JSON. */
+export const a2a1RESTAgent: Agent = {
+  ...a2a1Agent,
+  name: `${a2a1Agent.name}-rest`,
+  start: () => serve((app, url) => mount1(app, url, true, "HTTP+JSON")),
+};
+export const a2a0RESTAgent: Agent = {
+  ...a2a0Agent,
+  name: `${a2a0Agent.name}-rest`,
+  lacks: {
+    ...lacks,
+    ...Object.fromEntries(Object.keys(extensions).map((feature) => [feature, "its parts have no metadata"])),
+  },
+  start: () => serve((app, url) => mount0(app, url, "HTTP+JSON")),
 };
 
 const card = {
@@ -58,7 +74,7 @@ const card = {
 };
 const cardPath = "/.well-known/agent-card.json";
 
-function mount1(app: Express, url: string, streaming: boolean): void {
+function mount1(app: Express, url: string, streaming: boolean, binding = "JSONRPC"): void {
   const tasks = new Tasks();
   const publisher = (bus: server1.ExecutionEventBus) => (event: Event) => {
     const { payload } = sdk1.StreamResponse.fromJSON(event);
@@ -68,7 +84,7 @@ function mount1(app: Express, url: string, streaming: boolean): void {
     sdk1.AgentCard.fromJSON({
       ...card,
       capabilities: { streaming },
-      supportedInterfaces: [{ url, protocolBinding: "JSONRPC", protocolVersion: "1.0" }],
+      supportedInterfaces: [{ url, protocolBinding: binding, protocolVersion: "1.0" }],
     }),
     new server1.InMemoryTaskStore(),
     {
@@ -89,20 +105,21 @@ function mount1(app: Express, url: string, streaming: boolean): void {
     },
   );
   app.use(cardPath, express1.agentCardHandler({ agentCardProvider: requestHandler }));
-  app.use(express1.jsonRpcHandler({ requestHandler, userBuilder: express1.UserBuilder.noAuthentication }));
+  const handler = binding === "JSONRPC" ? express1.jsonRpcHandler : express1.restHandler;
+  app.use(handler({ requestHandler, userBuilder: express1.UserBuilder.noAuthentication }));
 }
 
-function mount0(app: Express, url: string): void {
+function mount0(app: Express, url: string, binding = "JSONRPC"): void {
   const tasks = new Tasks();
   const requestHandler = new server0.DefaultRequestHandler(
-    { ...card, url, protocolVersion: "0.3.0", capabilities: { streaming: true } },
+    { ...card, url, preferredTransport: binding, protocolVersion: "0.3.0", capabilities: { streaming: true } },
     new server0.InMemoryTaskStore(),
     {
       async execute({ taskId, contextId, userMessage }, bus) {
         // This SDK keeps a request's metadata from its executor, so the journal's copy stands in.
         const body = Journal.find(JSON.stringify(userMessage))?.journal.requests.at(-1)?.body as
-          { params: Pick<Message, "metadata"> } | undefined;
-        await tasks.execute(taskId, contextId, messageFrom03(userMessage), body?.params.metadata, (event) =>
+          (Pick<Message, "metadata"> & { params?: Pick<Message, "metadata"> }) | undefined;
+        await tasks.execute(taskId, contextId, messageFrom03(userMessage), (body?.params ?? body)?.metadata, (event) =>
           bus.publish(eventTo03(event)),
         );
         bus.finished();
@@ -111,7 +128,8 @@ function mount0(app: Express, url: string): void {
     },
   );
   app.use(cardPath, express0.agentCardHandler({ agentCardProvider: requestHandler }));
-  app.use(express0.jsonRpcHandler({ requestHandler, userBuilder: express0.UserBuilder.noAuthentication }));
+  const handler = binding === "JSONRPC" ? express0.jsonRpcHandler : express0.restHandler;
+  app.use(handler({ requestHandler, userBuilder: express0.UserBuilder.noAuthentication }));
 }
 
 type Publish = (event: Event) => void;

@@ -20,9 +20,10 @@ interface Connection {
 
 const cardPath = "/.well-known/agent-card.json";
 
-async function connect1(url: string, wire: Wire, streams = true): Promise<Connection> {
+async function connect1(url: string, wire: Wire, streams = true, rest = false): Promise<Connection> {
+  const Transport = rest ? client1.RestTransportFactory : client1.JsonRpcTransportFactory;
   const factory = new client1.ClientFactory({
-    transports: [new client1.JsonRpcTransportFactory({ fetchImpl: wire.fetch })],
+    transports: [new Transport({ fetchImpl: wire.fetch })],
   });
   const client = await factory.createFromUrl(url + cardPath, "");
   return {
@@ -96,6 +97,12 @@ export const a2a1Client: Client = {
     "sub-agents": part,
   },
   open: async (url, wire, app) => open(await connect1(url, wire), app),
+};
+
+export const a2aRESTClient: Client = {
+  ...a2a1Client,
+  name: `${a2a1Client.name}-rest`,
+  open: async (url, wire, app) => open(await connect1(url, wire, true, true), app),
 };
 
 export const a2a0Client: Client = {

@@ -45,7 +45,9 @@ var (
 )
 
 func a2aReplies(all []capture.Exchange) []capture.Exchange {
-	return slices.DeleteFunc(successes(http.MethodPost)(all), func(x capture.Exchange) bool { return a2aMethods[methodOf(x)] == "cancel" })
+	return slices.DeleteFunc(successes(http.MethodPost)(all), func(x capture.Exchange) bool {
+		return a2aMethods[methodOf(x)] == "cancel" || strings.HasSuffix(x.Path, ":cancel")
+	})
 }
 
 type a2a struct {
@@ -75,6 +77,10 @@ func newA2A(r *Report) judge {
 }
 
 func (j *a2a) see(x capture.Exchange, in *turn) {
+	x, judged := asJSONRPC(x)
+	if !judged {
+		return
+	}
 	if x.Verb == http.MethodGet {
 		j.card(x)
 		return

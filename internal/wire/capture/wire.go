@@ -30,6 +30,7 @@ type Exchange struct {
 	At time.Time
 	// Verb is the request's method. It is empty for a message, which has either Sent or Got.
 	Verb      string
+	Path      string
 	Sent, Got []byte
 	Status    int
 	Header    http.Header
@@ -125,7 +126,7 @@ func (w wireTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 	if req.Header.Get("Upgrade") != "" { // its messages are kept one by one
 		return w.next.RoundTrip(req)
 	}
-	x := &Exchange{Verb: req.Method}
+	x := &Exchange{Verb: req.Method, Path: req.URL.Path}
 	if req.GetBody != nil {
 		body, _ := req.GetBody() // it is in memory
 		x.Sent, _ = io.ReadAll(body)
