@@ -19,6 +19,7 @@ func mount(server *codec.Server) {
 	in := inbound{server}
 	server.Mux.HandleFunc("POST /agents/{agent}/agui", in.run)
 	server.Mux.HandleFunc("POST /agents/{agent}/agui/{$}", in.run)
+	server.Mux.HandleFunc("POST /agents/{agent}/agui/connect", in.connect)
 	server.Mux.HandleFunc("DELETE /agents/{agent}/agui/{thread...}", in.cancel)
 }
 
@@ -95,18 +96,40 @@ func readRequest(body []byte, req *bridge.Request) (old bool, err error) {
 	return input.ProtocolVersion == "", nil
 }
 
-func (in inbound) run(w http.ResponseWriter, r *http.Request) {
+// read returns a request, and the encoder for its client.
+func (in inbound) read(w http.ResponseWriter, r *http.Request) (bridge.Request, *encoder, error) {
 	req := codec.NewRequest(r, protocol)
 	e := &encoder{words: in.Settings(r).Approvals == config.InText}
 	body, err := in.Body(w, r)
 	if err == nil {
 		e.old, err = readRequest(body, &req)
 	}
+	e.runID = req.RunID
+	return req, e, err
+}
+
+// connect serves a client's connectAgent, with which CopilotKit opens a thread. It never calls the agent.
+func (in inbound) connect(w http.ResponseWriter, r *http.Request) {
+	req, e, err := in.read(w, r)
+	if err == nil {
+		_, err = in.Agent(r)
+	}
 	if err != nil {
 		codec.Refuse(w, err)
 		return
 	}
-	e.runID = req.RunID
+	readUI(&req, !e.old && !e.words)
+	if !in.serveHistory(w, r, req, e) {
+		writeRun(w, e, model.RunStart{ThreadID: req.ThreadID, RunID: req.RunID}, model.End{Outcome: model.Finished})
+	}
+}
+
+func (in inbound) run(w http.ResponseWriter, r *http.Request) {
+	req, e, err := in.read(w, r)
+	if err != nil {
+		codec.Refuse(w, err)
+		return
+	}
 	if proxied := jsonx.Parse(req.Properties).Value(proxiedKey); proxied != nil {
 		in.side(w, r, req, proxied, e)
 		return
