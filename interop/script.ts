@@ -122,6 +122,7 @@ const scenes: Record<string, Step[]> = {
     ],
   ],
   approval: [[remove("a")], removed("a")],
+  "announced-approval": [[say("Removing it."), remove("a")], removed("a")],
   "approvals-together": [[remove("a"), remove("b")], removed("a", "b")],
   "approvals-in-sequence": [[remove("a")], [remove("b")], removed("a", "b")],
   "approval-beside-tool": [[weather("Oslo"), remove("a")], removed("a")],

@@ -1,4 +1,5 @@
 // The class behind useChat from AI SDK 5 on, with the stock predicates for sending automatically.
+import assert from "node:assert/strict";
 import { randomUUID } from "node:crypto";
 import { setImmediate as tick } from "node:timers/promises";
 import type { ChatState, ToolUIPart, UIMessage } from "ai-7";
@@ -122,6 +123,11 @@ function open(major: AIMajor, api: string, wire: Wire, app: App): Chat {
       return rest(chat.resumeStream());
     },
     seen: () => Object.assign(read(turn(), wire), { error: chat.error?.message }),
+    async checkHistory() {
+      if (major < 7) return;
+      const held: unknown = JSON.parse(JSON.stringify(chat.messages.filter((message) => message.role !== "system")));
+      assert.deepEqual(await (await fetch(`${api}/${chat.id}/messages`)).json(), held);
+    },
     close: () => void chat.stop(),
   };
 }

@@ -44,6 +44,8 @@ export interface Chat {
   resume?(): Promise<void>;
   /** What the client shows of the last turn. */
   seen(): Seen;
+  /** Checks that the history which the bridge gives a reloaded page is what the client holds. */
+  checkHistory?(): Promise<void>;
   close(): void;
 }
 

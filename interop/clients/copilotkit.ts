@@ -2,7 +2,7 @@
 import { randomUUID } from "node:crypto";
 import type { AbstractAgent } from "agui-1";
 import { z } from "zod";
-import { listen } from "../peer.ts";
+import { listen, type Listener } from "../peer.ts";
 import { locate, location } from "../script.ts";
 import { versioned } from "../sdks.ts";
 import { agui1Client, aguiChat } from "./agui.ts";
@@ -20,17 +20,21 @@ export const copilotKitClient: Client = {
   open,
 };
 
-async function open(url: string, wire: Wire, app: App): Promise<Chat> {
+/** Serves CopilotKit's runtime, with the AG-UI agent at `url` as its default. */
+export async function startCopilotRuntime(url: string, fetch?: Wire["fetch"]): Promise<Listener> {
   const { HttpAgent } = await import("@ag-ui/client");
-  const { CopilotKitCore, ProxiedCopilotRuntimeAgent } = await import("@copilotkit/core");
   const { CopilotRuntime } = await import("@copilotkit/runtime/v2");
   const { createCopilotNodeListener } = await import("@copilotkit/runtime/v2/node");
-
   const runtime = new CopilotRuntime({
-    agents: { default: new HttpAgent({ url, fetch: wire.fetch }) },
+    agents: { default: new HttpAgent({ url, fetch }) },
     threads: { access: "open" },
   });
-  const server = await listen(createCopilotNodeListener({ runtime, basePath: "/" }));
+  return listen(createCopilotNodeListener({ runtime, basePath: "/", cors: true }));
+}
+
+async function open(url: string, wire: Wire, app: App): Promise<Chat> {
+  const { CopilotKitCore, ProxiedCopilotRuntimeAgent } = await import("@copilotkit/core");
+  const server = await startCopilotRuntime(url, wire.fetch);
   // In a browser the core makes this proxy itself, from the runtime's list of agents.
   const agent = new ProxiedCopilotRuntimeAgent({
     runtimeUrl: server.url,

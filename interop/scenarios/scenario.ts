@@ -66,6 +66,7 @@ export class Play {
     const play = new Play(client, agent, chat, wire, number);
     try {
       await scenario.run(play);
+      if (url.includes("/agents/")) await chat.checkHistory?.();
     } finally {
       play.journal.release();
       chat.close();
