@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 	"time"
+	"unicode/utf8"
 
 	"agentbridge/bridge"
 	"agentbridge/internal/codec"
@@ -25,6 +26,7 @@ func (d *Daemon) mountAdmin() {
 		"GET /admin/agents/{agent}/threads":  d.listThreads,
 		"GET " + thread:                      d.showThread,
 		"GET " + thread + "/runs":            d.showRuns,
+		"PATCH " + thread:                    d.renameThread,
 		"DELETE " + thread:                   d.deleteThread,
 		"DELETE " + thread + "/queue/{turn}": d.withdraw,
 	} {
@@ -190,7 +192,14 @@ type askView struct {
 func (d *Daemon) showThread(r *http.Request) (any, error) {
 	key := codec.Key(r, r.PathValue("thread"))
 	turns, err := d.Bridge.History(r.Context(), key)
-	var views []turnView
+	if err != nil {
+		return nil, err
+	}
+	replaced, err := d.Bridge.Replaced(r.Context(), key)
+	return map[string]any{"agent": key.Agent, "id": key.ID, "turns": viewTurns(turns), "replaced": viewTurns(replaced)}, err
+}
+
+func viewTurns(turns []bridge.TurnLog) (views []turnView) {
 	for _, turn := range turns {
 		view := turnView{ID: turn.ID, Status: turn.Status}
 		for _, message := range model.Transcript(turn.Events) {
@@ -205,7 +214,27 @@ func (d *Daemon) showThread(r *http.Request) (any, error) {
 		}
 		views = append(views, view)
 	}
-	return map[string]any{"agent": key.Agent, "id": key.ID, "turns": views}, err
+	return views
+}
+
+const longestTitle = 500
+
+func (d *Daemon) renameThread(r *http.Request) (any, error) {
+	body, err := d.Body(nil, r)
+	if err != nil {
+		return nil, err
+	}
+	var change struct {
+		Title string `json:"title"`
+	}
+	if err := jsonx.Unmarshal(body, &change); err != nil {
+		return nil, model.Errorf(model.Invalid, "%v", err)
+	}
+	title := strings.Join(strings.Fields(change.Title), " ")
+	if title == "" || utf8.RuneCountInString(title) > longestTitle {
+		return nil, model.Errorf(model.Invalid, "title must have from 1 to %d characters", longestTitle)
+	}
+	return nil, d.Bridge.Rename(r.Context(), codec.Key(r, r.PathValue("thread")), title)
 }
 
 func (d *Daemon) deleteThread(r *http.Request) (any, error) {

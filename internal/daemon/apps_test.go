@@ -65,6 +65,25 @@ func TestTheThreadList(t *testing.T) {
 	s.expect(400, "earlier page", "GET", "/admin/threads?cursor=2", "")
 }
 
+func TestRenameAndReplacedTurns(t *testing.T) {
+	const thread = "/admin/agents/own/threads/t"
+	s := start(t, asksOrEchoes, asItIs)
+	s.expect(404, "not_found", "PATCH", thread, `{"title":"Tusks"}`)
+	s.say("t", "walrus", "")
+	s.expect(200, `"replaced":[]`, "GET", thread, "")
+	for _, body := range []string{`{}`, `{"title":" "}`, `{"title":7}`, `{"title":"` + strings.Repeat("é", 501) + `"}`} {
+		s.expect(400, "title must", "PATCH", thread, body)
+	}
+	s.expect(204, "", "PATCH", thread, `{"title":"On\n tusks"}`)
+	s.expect(200, "[DONE]", "POST", "/agents/own/aisdk", `{"id":"t","messages":[{"id":"walrus","role":"user","parts":[{"type":"text","text":"heron"}]}]}`)
+	s.expect(200, `"title":"On tusks"`, "GET", "/admin/threads?q=tusks+heron", "")
+	s.expect(200, `"threads":[]`, "GET", "/admin/threads?q=walrus", "")
+	_, body := s.expect(200, "heron", "GET", thread, "")
+	if replaced := jsonx.Parse([]byte(body)).Peek("replaced"); !strings.Contains(string(replaced), `"text":"walrus"`) {
+		t.Errorf("replaced is %s", replaced)
+	}
+}
+
 func TestARefusedOriginIsLogged(t *testing.T) {
 	s := start(t, echo, asItIs)
 	s.expect(403, "--allow-origin", "GET", "/admin/threads", "", "Origin", "http://localhost:5173")

@@ -63,6 +63,7 @@ var closedRoutes = []string{
 	"POST /agents/own/mcp", "GET /agents/own/mcp", "DELETE /agents/own/mcp", "POST /mcp", "GET /mcp", "DELETE /mcp",
 	"POST /v1/chat/completions", "GET /v1/models", "GET /v1/models/own", "GET /metrics",
 	"GET /admin/agents", "GET /admin/threads", "GET /admin/agents/own/threads", "GET /admin/agents/own/threads/t",
+	"PATCH /admin/agents/own/threads/t", "GET /agents/own/aisdk/t/messages", "POST /agents/own/agui/connect", "GET /agents/own/a2a/rest/tasks",
 	"GET /admin/agents/own/threads/t/runs", "DELETE /admin/agents/own/threads/t", "DELETE /admin/agents/own/threads/t/queue/u",
 	"POST /", "POST /console/x", "GET /console%2Fx", "GET /later", "POST /agents/other/agui", "OPTIONS /agents/own/agui",
 	"POST /agents/own", "GET /admin/agents/own/threads/.well-known/agent-card.json",

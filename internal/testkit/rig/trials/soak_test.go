@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"strings"
 	"sync"
 	"testing"
 
@@ -46,7 +47,11 @@ func TestSoak(t *testing.T) {
 					thread := fmt.Sprintf("t-%d-%d", client, n)
 					(&conversation{thread: thread}).hold(t, server.URL, d)
 					expect(t, server.URL+d.route, d.message(thread+"-open", "ask"), http.StatusOK, d.asked)
-					expect(t, server.URL+d.route, "{", http.StatusBadRequest, "")
+					if strings.HasSuffix(d.route, "/a2a") {
+						expect(t, server.URL+d.route, "{", http.StatusOK, "-32700")
+					} else {
+						expect(t, server.URL+d.route, "{", http.StatusBadRequest, "")
+					}
 					ctx, leave := context.WithCancel(t.Context())
 					if resp, err := rig.Open(ctx, http.MethodPost, server.URL+aisdk.route, aisdk.message(thread, "wait")); err == nil {
 						_ = resp.Body.Close()
