@@ -34,6 +34,8 @@ type Ask struct {
 	Schema JSON
 	// Options are the agent's own ways to answer an approval.
 	Options []Option
+	// Consent is the agent's own value for a yes to an approval, if it has one. A client may answer with it.
+	Consent JSON
 	// URL is where to sign in.
 	URL     string
 	Expires time.Time
@@ -148,6 +150,8 @@ func readApproval(answer Answer) Answer {
 		object map[string]JSON
 	)
 	switch {
+	case answer.Ask.Consent != nil && sameJSON(answer.Value, answer.Ask.Consent):
+		yes = true
 	case json.Unmarshal(answer.Value, &yes) == nil:
 	case json.Unmarshal(answer.Value, &word) == nil:
 		yes, _ = readYesNo(word)

@@ -47,6 +47,20 @@ func refuses(value JSON) bool {
 	return json.Unmarshal(value, &text) == nil && isRefusal(text)
 }
 
+// SaysNo reports whether an input's value is nothing but a no: false, a word for it, or an
+// object whose one member is false. Where accepting a form is itself consent, that must decline it.
+func (a Answer) SaysNo() bool {
+	var object map[string]JSON
+	value := a.Value
+	if json.Unmarshal(value, &object) == nil && len(object) == 1 {
+		for _, member := range object {
+			value = member
+		}
+		return string(value) == "false"
+	}
+	return string(value) == "false" || refuses(value)
+}
+
 // answersTruthy reports whether text that is neither a yes nor a no answers a question.
 // If the question may be a gate, only a JSON object does: anything else is a new message.
 func answersTruthy(question, text string) bool {

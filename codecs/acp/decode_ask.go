@@ -189,6 +189,9 @@ func (d *decoder) answer(key string, answer model.Answer) (request, result []byt
 
 func (d *decoder) elicited(q *question, answer model.Answer) []byte {
 	var content []byte
+	if answer.SaysNo() && onlyConfirms(q.ask.Schema) {
+		answer.Verdict = model.Declined
+	}
 	if answer.Verdict == model.Granted && q.ask.Kind == model.Input {
 		if content = fill(q.ask, answer.Value); content == nil {
 			d.emit(codec.Lost("an answer that does not fit the agent's form"))
@@ -200,6 +203,18 @@ func (d *decoder) elicited(q *question, answer model.Answer) []byte {
 		return []byte(`{"action":"decline"}`)
 	}
 	return jsonx.Open(nil).String("action", "accept").Raw("content", content).Close()
+}
+
+// onlyConfirms reports whether a form has no field, or one box to tick.
+func onlyConfirms(schema model.JSON) bool {
+	var fields map[string]model.JSON
+	_ = jsonx.Unmarshal(jsonx.Parse(schema).Peek("properties"), &fields) // what cannot be read has none
+	for _, field := range fields {
+		if len(fields) > 1 || jsonx.Parse(field).String("type") != "boolean" {
+			return false
+		}
+	}
+	return true
 }
 
 // fill makes a form's content of a value, which may be that of its one field.

@@ -5,8 +5,6 @@ import (
 	"cmp"
 	"strings"
 
-	"github.com/cespare/xxhash/v2"
-
 	"agentbridge/internal/codec"
 	"agentbridge/internal/wire/jsonx"
 	"agentbridge/model"
@@ -16,19 +14,34 @@ type decoder struct {
 	// request is the body that the agent was sent, if there was one. A message
 	// whose id is in it is history, not output.
 	request []byte
+	reading
+	// dialect is the name of the agent's, once it is known.
+	dialect string
+	// foreign says that the client is of another protocol.
+	foreign bool
 
 	event            jsonx.Object
 	deltas           jsonx.Deltas
 	lastType, lastID string
 	started, ended   bool
 
-	texts      map[string]*xxhash.Digest // of the assistant, by message id
-	others     map[string]*otherMessage  // open, in roles that are not the assistant's
-	calls      map[string]bool           // whether each has had its result
+	texts      map[string]*fingerprint // of the assistant, by message id
+	shown      []*fingerprint          // the same in order, behind those of the turn's earlier runs once recalled
+	recalled   bool
+	others     map[string]*otherMessage // open, in roles that are not the assistant's
+	calls      map[string]*seenCall
+	callOrder  []*seenCall
+	state      []byte // see outerState
 	activities map[string]bool
 	surfaces   map[string]model.JSON // the content of A2UI activities
 	chunks     []chunk
 	legacy     [][]byte // on_interrupt events
+}
+
+type seenCall struct {
+	id, name string
+	input    []byte
+	settled  bool
 }
 
 type emitter = func(model.ChatEvent)
@@ -50,6 +63,10 @@ func (d *decoder) Decode(data []byte, emit emitter) error {
 		emit(model.Report{Kind: model.Repair, Code: model.MissingStart, Detail: "the stream did not begin with RUN_STARTED"})
 	}
 	d.started = true
+	d.recognise(kind, o)
+	if d.drops(kind, o) {
+		return nil
+	}
 	if strings.HasSuffix(kind, "_CHUNK") {
 		d.chunk(kind, o, emit)
 		return nil
@@ -138,16 +155,6 @@ func (d *decoder) textDelta(id string, reasoning bool, o *jsonx.Object, emit emi
 	emit(model.TextDelta{ID: id, Text: text, Reasoning: reasoning, Extra: rest(o)})
 }
 
-// say notes a piece of a text, so that a snapshot which repeats it can be told.
-func (d *decoder) say(id, text string) {
-	digest := d.texts[id]
-	if digest == nil {
-		digest = xxhash.New()
-		d.texts = put(d.texts, id, digest)
-	}
-	_, _ = digest.WriteString(text) // a hash takes every write
-}
-
 func (d *decoder) textEnd(id string, o *jsonx.Object, emit emitter) {
 	if other := d.others[id]; other != nil {
 		delete(d.others, id)
@@ -165,13 +172,13 @@ func (d *decoder) tool(kind string, o *jsonx.Object, emit emitter) bool {
 		d.toolStart(o.String("toolCallId"), o, emit)
 	case "TOOL_CALL_ARGS":
 		id := o.Intern("toolCallId", &d.lastID)
-		emit(model.ToolInputDelta{ID: id, Text: d.deltas.Member(o, "delta", id)})
+		d.inputDelta(id, d.deltas.Member(o, "delta", id), emit)
 	case "TOOL_CALL_END":
 		emit(model.ToolInput{Call: model.ToolCallContext{ID: o.String("toolCallId")}})
 	case "TOOL_CALL_RESULT":
 		o.Skip("subagentRunId", "role")
 		result := readResult(o)
-		d.calls = put(d.calls, result.ID, true)
+		d.call(result.ID).settled = true
 		emit(result)
 		drawing(result.Output, "", emit)
 	default:
@@ -186,8 +193,33 @@ func (d *decoder) toolStart(id string, o *jsonx.Object, emit emitter) {
 	if call.Extra = rest(o); noted.Unnamed {
 		call.Name = ""
 	}
-	d.calls = put(d.calls, id, false)
+	*d.call(id) = seenCall{id: id, name: call.Name}
 	emit(model.ToolStart{Call: call})
+}
+
+func (d *decoder) inputDelta(id, text string, emit emitter) {
+	if call := d.calls[id]; call != nil {
+		call.input = append(call.input, text...)
+	}
+	emit(model.ToolInputDelta{ID: id, Text: text})
+}
+
+func (d *decoder) call(id string) *seenCall {
+	if d.calls[id] == nil {
+		d.calls = put(d.calls, id, &seenCall{id: id})
+		d.callOrder = append(d.callOrder, d.calls[id])
+	}
+	return d.calls[id]
+}
+
+// openCalls returns the calls that have no result.
+func (d *decoder) openCalls() (calls []model.ToolCallContext) {
+	for _, call := range d.callOrder {
+		if !call.settled {
+			calls = append(calls, model.ToolCallContext{ID: call.id, Name: call.name, Input: orEmpty(call.input)})
+		}
+	}
+	return calls
 }
 
 // readResult reads a TOOL_CALL_RESULT, or a message in the tool role.
@@ -234,7 +266,9 @@ func (d *decoder) other(kind string, o *jsonx.Object, data []byte, emit emitter)
 	case "STEP_FINISHED":
 		emit(model.StepEnd{Name: o.String("stepName"), Subagent: subagent(), Extra: rest(o)})
 	case "STATE_SNAPSHOT":
-		emit(model.StateSnapshot{Value: orNull(o.Raw("snapshot")), Extra: rest(o)})
+		if state := d.outerState(orNull(o.Raw("snapshot"))); state != nil {
+			emit(model.StateSnapshot{Value: state, Extra: rest(o)})
+		}
 	case "STATE_DELTA":
 		if patch := o.Raw("delta"); bytes.HasPrefix(patch, []byte("[")) {
 			emit(model.StateDelta{Patch: patch, Extra: rest(o)})
@@ -266,7 +300,7 @@ func (d *decoder) other(kind string, o *jsonx.Object, data []byte, emit emitter)
 		emit(readSubagentStart(o))
 	case "SUBAGENT_FINISHED", "SUBAGENT_ERROR":
 		emit(readSubagentEnd(o))
-	case "MESSAGES_SNAPSHOT":
+	case snapshotEvent:
 		d.snapshot(o, emit)
 	case "CUSTOM":
 		d.custom(o, data, emit)
@@ -292,7 +326,7 @@ func readSubagentEnd(o *jsonx.Object) model.SubagentEnd {
 
 func (d *decoder) custom(o *jsonx.Object, data []byte, emit emitter) {
 	noted, name, value, subagent := readNotes(o), o.String("name"), orNull(o.Raw("value")), o.String("subagentRunId")
-	if name == legacyInterrupt {
+	if name == legacyInterrupt && d.dialect != "" {
 		d.legacy = append(d.legacy, withoutNulls(data))
 		return
 	}
@@ -315,7 +349,7 @@ func (d *decoder) end(kind string, o *jsonx.Object, emit emitter) {
 	case outcome.String("type") == "cancelled":
 		end.Outcome = model.Cancelled
 	case !d.ended:
-		asks := readInterrupts(outcome.Objects("interrupts"), d.legacy)
+		asks := d.asks(outcome.Objects("interrupts"))
 		if len(asks) == 0 && outcome.String("type") == "interrupt" {
 			end.Outcome, end.Err = model.Failed, model.Errorf(model.BadReply, "it paused without saying what it waits for")
 		}

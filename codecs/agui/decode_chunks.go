@@ -45,7 +45,7 @@ func (d *decoder) chunk(kind string, o *jsonx.Object, emit emitter) {
 	}
 	switch other := d.others[next.id]; {
 	case kind == callChunk:
-		emit(model.ToolInputDelta{ID: next.id, Text: text})
+		d.inputDelta(next.id, text, emit)
 	case other != nil:
 		other.text.WriteString(text)
 	default:

@@ -2,26 +2,26 @@ package agui
 
 import (
 	"bytes"
-
-	"github.com/cespare/xxhash/v2"
+	"slices"
+	"unicode"
 
 	"agentbridge/internal/wire/jsonx"
 	"agentbridge/model"
 )
 
-// snapshot takes from a MESSAGES_SNAPSHOT the part of the reply that was never
-// streamed, and then passes the event on for AG-UI clients.
+const snapshotEvent = "MESSAGES_SNAPSHOT"
+
+func isSnapshot(raw model.Raw) bool { return raw.Protocol == protocol && raw.Name == snapshotEvent }
+
+// snapshot takes from a MESSAGES_SNAPSHOT the part of the reply that was never streamed.
+// The event itself is kept for AG-UI clients, and for the agent's next request.
 func (d *decoder) snapshot(o *jsonx.Object, emit emitter) {
 	messages := o.Objects("messages")
 	var cleaned [][]byte
-	reply := 0
-	for i, message := range messages {
+	for _, message := range messages {
 		cleaned = append(cleaned, orEmpty(withoutNulls(message.Rest())))
-		if message.String("role") == "user" {
-			reply = i + 1
-		}
 	}
-	for _, message := range messages[reply:] {
+	for _, message := range replyIn(messages) {
 		switch id := message.String("id"); message.String("role") {
 		case "assistant":
 			if !d.sent(id) {
@@ -32,16 +32,27 @@ func (d *decoder) snapshot(o *jsonx.Object, emit emitter) {
 			}
 		case "tool":
 			result := readResult(message)
-			if settled := d.calls[result.ID]; !settled && !bytes.Contains(d.request, answering(result.ID)) {
-				d.calls = put(d.calls, result.ID, true)
+			if call := d.call(result.ID); !call.settled && !bytes.Contains(d.request, answering(result.ID)) {
+				call.settled = true
 				result.Extra = &model.Extra{Protocol: protocol, Value: jsonx.Open(nil).String("messageId", id).Close()}
 				emit(result)
+			} else {
+				call.settled = true
 			}
 		}
 	}
-	const kind = "MESSAGES_SNAPSHOT"
-	event := jsonx.Open(nil).String("type", kind).Raw("messages", jsonx.Array(cleaned)).Merge(withoutNulls(o.Rest())).Close()
-	emit(model.Raw{Protocol: protocol, Name: kind, Value: event})
+	event := jsonx.Open(nil).String("type", snapshotEvent).Raw("messages", jsonx.Array(cleaned)).Merge(withoutNulls(o.Rest())).Close()
+	emit(model.Raw{Protocol: protocol, Name: snapshotEvent, Value: event, Redundant: true})
+}
+
+// replyIn returns the messages after the user's last.
+func replyIn(messages []*jsonx.Object) []*jsonx.Object {
+	for i, message := range slices.Backward(messages) {
+		if jsonx.ToText(message.Peek("role")) == "user" {
+			return messages[i+1:]
+		}
+	}
+	return messages
 }
 
 func (d *decoder) sent(id string) bool { return bytes.Contains(d.request, jsonx.Quote(id)) }
@@ -51,29 +62,88 @@ func answering(callID string) []byte { return append([]byte(`"toolCallId":`), js
 
 func (d *decoder) snapshotText(id string, message *jsonx.Object, emit emitter) {
 	text := message.String("content")
-	// Some agents store a message under another id than they streamed it with.
-	for _, said := range d.texts {
-		if said.Sum64() == xxhash.Sum64String(text) {
-			return
-		}
-	}
-	if text == "" {
+	if text == "" || d.wasShown(text) {
 		return
 	}
-	_, streamed := d.texts[id]
-	delete(d.texts, id)
-	d.say(id, text)
-	if !streamed {
+	if d.texts[id] == nil {
 		emit(model.TextStart{ID: id, Subagent: message.String("subagentRunId")})
 	}
+	*d.printOf(id) = fingerprint{}.extend(text)
 	emit(model.TextReplace{ID: id, Text: text})
 	emit(model.TextEnd{ID: id})
 }
 
+// wasShown reports whether a text is one or more of the turn's, in a row. Agents store
+// messages under other ids than they streamed them with, and some join them.
+func (d *decoder) wasShown(text string) bool {
+	if !d.recalled {
+		d.recalled = true
+		for _, message := range slices.Backward(replyIn(jsonx.Parse(d.request).Objects("messages"))) {
+			if message.String("role") == "assistant" {
+				d.shown = slices.Insert(d.shown, 0, new(fingerprint{}.extend(message.String("content"))))
+			}
+		}
+	}
+	wanted := fingerprint{}.extend(text)
+	for from := range d.shown {
+		var joined fingerprint
+		for _, next := range d.shown[from:] {
+			if joined = joined.join(*next); joined == wanted {
+				return true
+			} else if joined.length > wanted.length {
+				break
+			}
+		}
+	}
+	return false
+}
+
+// printOf returns the fingerprint of the assistant's message with this id.
+func (d *decoder) printOf(id string) *fingerprint {
+	if d.texts[id] == nil {
+		d.texts = put(d.texts, id, new(fingerprint))
+		d.shown = append(d.shown, d.texts[id])
+	}
+	return d.texts[id]
+}
+
+// say notes a piece of a text, so that a snapshot which repeats it can be told.
+func (d *decoder) say(id, text string) {
+	known := d.printOf(id)
+	*known = known.extend(text)
+}
+
+// A fingerprint knows a text again, spacing aside, without holding it. It is a
+// polynomial hash, since that of two texts in a row follows from their own.
+type fingerprint struct {
+	sum    uint64
+	length int
+}
+
+const fingerprintBase = 1099511628211
+
+func (f fingerprint) extend(text string) fingerprint {
+	for _, r := range text {
+		if !unicode.IsSpace(r) {
+			f.sum, f.length = f.sum*fingerprintBase+uint64(r), f.length+1
+		}
+	}
+	return f
+}
+
+func (f fingerprint) join(next fingerprint) fingerprint {
+	for range next.length {
+		f.sum *= fingerprintBase
+	}
+	return fingerprint{f.sum + next.sum, f.length + next.length}
+}
+
 func (d *decoder) snapshotCall(parent string, o *jsonx.Object, emit emitter) {
-	call := readCall(parent, o)
-	if _, seen := d.calls[call.ID]; !seen && !d.sent(call.ID) {
-		d.calls = put(d.calls, call.ID, false)
-		emit(model.ToolInput{Call: call})
+	read := readCall(parent, o)
+	_, seen := d.calls[read.ID]
+	call := d.call(read.ID)
+	call.name, call.input = read.Name, read.Input
+	if !seen && !d.sent(read.ID) {
+		emit(model.ToolInput{Call: read})
 	}
 }

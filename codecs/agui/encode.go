@@ -350,7 +350,8 @@ func (e *encoder) outcome(end model.End) []byte {
 		switch call := e.calls[ask.Call.ID]; {
 		case ask.Kind == model.ClientTool:
 			pending = append(pending, jsonx.Quote(ask.Call.ID))
-		case !isLegacy(ask): // an app written for that form could not cover an interrupt
+		// An app written for that form could not cover an interrupt, but any 1.x client can show an approval.
+		case !isLegacy(ask) || ask.Kind == model.Approval && !e.old:
 			interrupts = append(interrupts, writeInterrupt(ask, call != nil && call.revised))
 		}
 	}

@@ -87,10 +87,10 @@ func readRequest(body []byte, req *bridge.Request) (old bool, err error) {
 		if entry.Status != "resolved" && entry.Status != "cancelled" {
 			return false, fmt.Errorf("resume[%d].status must be resolved or cancelled", i)
 		}
-		resumed = append(resumed, entry.answer())
+		resumed = append(resumed, withDecisions(entry.answer())...)
 	}
 	if value := jsonx.Parse(req.Properties).Object("command").Value("resume"); value != nil && resumed == nil {
-		resumed = append(resumed, model.Answer{Value: value})
+		resumed = readCommand(value)
 	}
 	req.Answers = append(resumed, req.Answers...)
 	return input.ProtocolVersion == "", nil

@@ -12,43 +12,85 @@ import (
 	"agentbridge/model"
 )
 
-// An ask's extra holds the agent's "interrupt" as it was sent, or LangGraph's
-// older form of it, the "custom" events, or both.
-
 const (
 	legacyInterrupt = "on_interrupt"
 	signInReason    = namespace + ":sign_in"
 	approvedField   = "approved"
+	editedField     = "editedArgs"
 )
 
-func readInterrupts(interrupts []*jsonx.Object, legacy [][]byte) (asks []model.Ask) {
-	var custom []byte
-	if len(legacy) > 0 {
-		custom = jsonx.Array(legacy)
+// asked is an ask's extra: how the agent put it, and how it wants the answer.
+type asked struct {
+	// Interrupt is as it was sent, and Custom the on_interrupt events. Either may be missing.
+	Interrupt model.JSON   `json:"interrupt,omitzero"`
+	Custom    []model.JSON `json:"custom,omitempty"`
+	Pause     *pause       `json:"pause,omitzero"`
+	// Fixed says that the call can run only as it is.
+	Fixed bool `json:"fixed,omitzero"`
+	// Approve and Refuse are the agent's settings, if they apply.
+	Approve model.JSON `json:"approve,omitzero"`
+	Refuse  model.JSON `json:"refuse,omitzero"`
+}
+
+func (a asked) extra() *model.Extra { return codec.Extra(protocol, jsonx.Marshal(a)) }
+
+func readAsked(ask model.Ask) (a asked) {
+	if value := ask.Extra.For(protocol); value != nil {
+		_ = jsonx.Unmarshal(value, &a) // what does not fit is left out
 	}
+	return a
+}
+
+func asJSON(values [][]byte) (list []model.JSON) {
+	for _, value := range values {
+		list = append(list, value)
+	}
+	return list
+}
+
+func (d *decoder) asks(interrupts []*jsonx.Object) []model.Ask {
+	if own := dialectNamed(d.dialect).asks; own != nil {
+		return own(d, interrupts, d.legacy)
+	}
+	return d.plainAsks(interrupts, nil)
+}
+
+// plainAsks returns an ask for each interrupt. The first also keeps the events of the older form.
+func (d *decoder) plainAsks(interrupts []*jsonx.Object, legacy [][]byte) (asks []model.Ask) {
 	for _, interrupt := range interrupts {
-		extra := jsonx.Open(nil).Raw("interrupt", withoutNulls(interrupt.Rest())).Raw("custom", custom).Close()
+		how := asked{Interrupt: withoutNulls(interrupt.Rest()), Custom: asJSON(legacy)}
 		ask := readInterrupt(interrupt)
-		ask.Extra, custom = codec.Extra(protocol, extra), nil
+		if d.approveWith != nil && jsonx.IsNull(interrupt.Peek("responseSchema")) && ask.Kind != model.SignIn {
+			ask.Kind, ask.Consent, how.Approve, how.Refuse = model.Approval, d.approveWith, d.approveWith, d.refuseWith
+		}
+		ask.Extra, legacy = how.extra(), nil
 		asks = append(asks, ask)
 	}
-	if custom == nil {
-		return asks
+	return asks
+}
+
+// takesEdits reports whether the agent would run an approved call with edited input. By the
+// specification, an interrupt's schema says so. One with no schema has the standard payload.
+func takesEdits(ask model.Ask) bool {
+	how := readAsked(ask)
+	if how.Pause != nil {
+		return how.Pause.Edits
 	}
-	// The older form has one answer for the whole pause, and no rule for its value.
-	ask := model.Ask{ID: legacyInterrupt, Kind: model.Input, Extra: codec.Extra(protocol, jsonx.Open(nil).Raw("custom", custom).Close())}
-	for _, event := range legacy {
-		value := jsonx.ToText(jsonx.Parse(event).Peek("value"))
-		o := jsonx.Parse([]byte(value))
-		if ask.Prompt != "" {
-			ask.Prompt += "\n\n"
-		}
-		ask.Prompt += cmp.Or(o.String("message"), o.String("question"), o.String("prompt"), value)
-		if ask.Schema = o.Value("responseSchema"); ask.Prompt != value && o.Rest() != nil {
-			ask.Prompt += "\n\n" + string(o.Rest())
-		}
+	schema := jsonx.Parse(how.Interrupt).Value("responseSchema")
+	return namesEdits(schema) || schema == nil && how.Approve == nil && !how.Fixed
+}
+
+func namesEdits(schema []byte) bool {
+	return jsonx.Parse(schema).Object("properties").Peek(editedField) != nil
+}
+
+// approvalSchema is that of the standard payload.
+func approvalSchema(edits bool) []byte {
+	properties := map[string]any{approvedField: map[string]any{"type": "boolean"}}
+	if edits {
+		properties[editedField] = map[string]any{"type": "object"}
 	}
-	return []model.Ask{ask}
+	return jsonx.Marshal(map[string]any{"type": "object", "properties": properties, "required": []string{approvedField}})
 }
 
 func readInterrupt(o *jsonx.Object) model.Ask {
@@ -69,6 +111,9 @@ func readInterrupt(o *jsonx.Object) model.Ask {
 		ask.Kind = model.SignIn
 	case schema == nil && (confirms || ask.Call.ID != "" && reason != "input_required"), isYesNo && (confirms || field == approvedField):
 		ask.Kind = model.Approval
+		if field != "" && field != approvedField {
+			ask.Consent = jsonx.Marshal(map[string]bool{field: true})
+		}
 	default:
 		ask.Schema = schema
 	}
@@ -166,31 +211,70 @@ func (r resumeEntry) answer() model.Answer {
 	return answer
 }
 
-// writeResume writes a recorded answer for the agent. One that came in AG-UI goes as it came.
+// writeResume writes a recorded answer for the agent. One that came in AG-UI goes as it came,
+// unless the agent could read it otherwise than the bridge has.
 func writeResume(answer model.Answer) resumeEntry {
-	entry := resumeEntry{Status: "resolved", Payload: answer.Value}
-	granted := answer.Verdict == model.Granted
-	switch sent := answer.Extra.For(protocol); {
-	case sent != nil && jsonx.Unmarshal(sent, &entry) == nil:
+	how, granted := readAsked(answer.Ask), answer.Verdict == model.Granted
+	schema := jsonx.Parse(how.Interrupt).Peek("responseSchema")
+	field, named := yesNoField(schema)
+	bare := named && field == "" // the answer is a boolean, and not in an object
+
+	var entry resumeEntry
+	asSent := jsonx.Unmarshal(answer.Extra.For(protocol), &entry) == nil && how.Approve == nil && isPlain(entry, answer, schema)
+	switch {
+	case asSent:
+	case how.Approve != nil && granted:
+		entry = resumeEntry{Status: "resolved", Payload: how.Approve}
+	case how.Approve != nil:
+		entry = resumeEntry{Status: "resolved", Payload: how.Refuse}
 	case answer.Verdict == model.Dismissed, !granted && answer.Ask.Kind != model.Approval:
 		entry = resumeEntry{Status: "cancelled"}
-	case answer.Ask.Kind == model.Approval:
-		schema := jsonx.Parse(answer.Ask.Extra.For(protocol)).Object("interrupt").Peek("responseSchema")
-		field, named := yesNoField(schema)
-		payload := map[string]any{cmp.Or(field, approvedField): granted}
-		if answer.Value != nil {
-			payload["editedArgs"] = answer.Value
-		}
-		if answer.Option != "" {
-			payload["optionId"] = answer.Option
-		}
-		if answer.Reason != "" && string(jsonx.Parse(schema).Peek("additionalProperties")) != "false" {
-			payload["reason"] = answer.Reason
-		}
-		if entry.Payload = jsonx.Marshal(payload); named && field == "" {
-			entry.Payload = jsonx.Marshal(granted)
-		}
+	case answer.Ask.Kind != model.Approval:
+		entry = resumeEntry{Status: "resolved", Payload: answer.Value}
+	case bare:
+		entry = resumeEntry{Status: "resolved", Payload: jsonx.Marshal(granted)}
+	default:
+		entry = resumeEntry{Status: "resolved", Payload: approvalPayload(answer, cmp.Or(field, approvedField), schema)}
 	}
 	entry.InterruptID = answer.Ask.Key
 	return entry
+}
+
+// isPlain reports whether a client's entry says the same to the agent as it did to the bridge.
+func isPlain(entry resumeEntry, answer model.Answer, schema []byte) bool {
+	granted := answer.Verdict == model.Granted
+	if entry.Status != "resolved" {
+		return entry.Status == "cancelled"
+	}
+	if answer.Ask.Kind != model.Approval {
+		return granted
+	}
+	field, named := yesNoField(schema)
+	said := entry.Payload
+	if !named || field != "" {
+		payload := jsonx.Parse(entry.Payload)
+		if payload.SkipAliases(cmp.Or(field, approvedField), editedField) {
+			return false
+		}
+		said = payload.Peek(cmp.Or(field, approvedField))
+	}
+	if granted {
+		return string(said) == "true" || schema == nil
+	}
+	return string(said) == "false"
+}
+
+func approvalPayload(answer model.Answer, field string, schema []byte) []byte {
+	payload := map[string]any{field: answer.Verdict == model.Granted}
+	if answer.Edited() {
+		payload[editedField] = answer.Value
+	}
+	if answer.Option != "" {
+		payload["optionId"] = answer.Option
+	}
+	o := jsonx.Parse(schema)
+	if answer.Reason != "" && (string(o.Peek("additionalProperties")) != "false" || o.Object("properties").Peek("reason") != nil) {
+		payload["reason"] = answer.Reason
+	}
+	return jsonx.Marshal(payload)
 }

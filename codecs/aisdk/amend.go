@@ -15,7 +15,7 @@ const notRunText = "This call was not run."
 func amend(b jsonx.Builder, sent *jsonx.Object, call model.Call, shape version) (jsonx.Builder, bool) {
 	placed := true
 	edit := func(messages []model.JSON) [][]byte {
-		a := amender{answers: slices.Clone(call.Answers), continues: len(call.New) == 0, shape: shape}
+		a := amender{answers: slices.Clone(call.Answers), continues: len(call.New) == 0, shape: shape, closesAll: leavesCallsOpen(call)}
 		edited := make([][]byte, len(messages))
 		for i, message := range slices.Backward(messages) {
 			edited[i] = a.message(message)
@@ -42,11 +42,13 @@ type amender struct {
 	answers   []model.Answer
 	continues bool
 	shape     version
+	// closesAll says that no call without a result will ever have one.
+	closesAll bool
 }
 
 func (a *amender) message(message []byte) []byte {
 	o := jsonx.Parse(message)
-	b, changed := jsonx.Open(nil), false
+	b, changed := jsonx.Open(nil), o.SkipAliases("parts", "toolInvocations")
 	list := func(name string, edit func([]byte) []byte) {
 		var items []model.JSON
 		if jsonx.Unmarshal(o.Peek(name), &items) != nil {
@@ -69,7 +71,7 @@ func (a *amender) message(message []byte) []byte {
 		list("toolInvocations", (&amender{answers: slices.Clone(a.answers)}).invocation)
 		list("parts", a.partV4)
 	} else {
-		list("parts", a.part)
+		list("parts", a.checkedPart)
 	}
 	if !changed {
 		return message
@@ -86,6 +88,23 @@ func (a *amender) take(id string) (use model.ToolUse, ok bool) {
 	use = answeredUse(a.answers[i])
 	a.answers = slices.Delete(a.answers, i, i+1)
 	return use, true
+}
+
+// checkedPart is part, for an agent that may read other members than the bridge does.
+func (a *amender) checkedPart(part []byte) []byte {
+	o := jsonx.Parse(part)
+	aliased := o.SkipAliases("type", "state", "approval", "toolCallId")
+	if approval := jsonx.Parse(o.Peek("approval")); approval.SkipAliases("approved") {
+		part = jsonx.Open(nil).Raw("approval", jsonx.Open(nil).Members(approval).Close()).Members(o).Close()
+	} else if aliased {
+		part = jsonx.Open(nil).Members(o).Close()
+	} else {
+		return a.part(part)
+	}
+	if replaced := a.part(part); replaced != nil {
+		return replaced
+	}
+	return part
 }
 
 // part returns what replaces a part, or nil if it may stay.
@@ -109,7 +128,7 @@ func (a *amender) part(part []byte) []byte {
 		return nil
 	case isOver(state) && hasApproval:
 		b = b.String("state", state)
-	case isOver(state), !hasApproval && state == "input-available" && string(o.Peek("providerExecuted")) == "true":
+	case isOver(state), !a.closesAll && !hasApproval && state == "input-available" && string(o.Peek("providerExecuted")) == "true":
 		return nil // a provider may give its result in a later reply
 	default:
 		reason := notRunText

@@ -17,7 +17,7 @@ import (
 // read decodes a reply of any version.
 func read(r io.Reader, limit int) iter.Seq2[model.ChatEvent, error] {
 	return func(yield func(model.ChatEvent, error) bool) {
-		_, events := sniff(r, limit)
+		_, events := sniff(r, limit, new(decoder))
 		events(yield)
 	}
 }
@@ -25,7 +25,7 @@ func read(r io.Reader, limit int) iter.Seq2[model.ChatEvent, error] {
 // sniff waits for the start of a reply, and returns its version (zero if it has no
 // content) and its events. A v4 line has a code of one character before its colon,
 // and no field of a server-sent event is that short.
-func sniff(r io.Reader, limit int) (version, iter.Seq2[model.ChatEvent, error]) {
+func sniff(r io.Reader, limit int, d *decoder) (version, iter.Seq2[model.ChatEvent, error]) {
 	const enough = 64
 	head := bufio.NewReaderSize(r, enough)
 	var found version
@@ -38,10 +38,10 @@ func sniff(r io.Reader, limit int) (version, iter.Seq2[model.ChatEvent, error]) 
 		}
 		if err != nil {
 			// Peek hands an error over only once.
-			return 0, codec.Decode(func() ([]byte, error) { return nil, err }, &decoder{})
+			return 0, codec.Decode(func() ([]byte, error) { return nil, err }, d)
 		}
 	}
-	return found, codec.Decode(frame.NewEvents(head, limit).Next, &decoder{})
+	return found, codec.Decode(frame.NewEvents(head, limit).Next, d)
 }
 
 // A decoder reads the UI Message Stream.
@@ -52,6 +52,9 @@ type decoder struct {
 	texts, thoughts      jsonx.Deltas
 	openTexts            []model.TextEnd
 	begun, stepOpen, any bool
+	// dialect is the agent's, once it is known. With plain, none is looked for.
+	dialect string
+	plain   bool
 }
 
 var _ codec.Decoder = (*decoder)(nil)
@@ -93,6 +96,9 @@ func (d *decoder) Decode(data []byte, emit func(model.ChatEvent)) error {
 			part := readData(name, &d.chunk)
 			_, part.Extra = d.rest(emit)
 			d.data(part, emit)
+			if !d.plain {
+				d.mastra(part, emit)
+			}
 		} else {
 			emit(rawChunk(kind, data))
 		}

@@ -16,6 +16,8 @@ type reply struct {
 	// described is the approval that the last data-ask told of.
 	described model.Ask
 	asked     bool
+	// asksInTurn says that the agent pauses at one call, and has yet to come to those after it.
+	asksInTurn bool
 
 	end    model.End
 	reason string
@@ -134,7 +136,7 @@ func (r *reply) finish(emit func(model.ChatEvent)) {
 // askClient names the client's calls in a paused run. An AI SDK agent finishes its
 // own before it pauses, whereas the normalizer would take them to be running.
 func (r *reply) askClient(emit func(model.ChatEvent)) {
-	if r.ended || !r.asked && !slices.ContainsFunc(r.order, func(c *seenCall) bool { return c.approval != nil }) {
+	if r.ended || r.asksInTurn || !r.asked && !slices.ContainsFunc(r.order, func(c *seenCall) bool { return c.approval != nil }) {
 		return
 	}
 	for _, call := range r.order {

@@ -96,7 +96,7 @@ func TestDecode(t *testing.T) {
 
 func TestVersionIsToldFromSingleBytes(t *testing.T) {
 	for stream, want := range map[string]version{"\uFEFFd:{}\n": v4, "data: [DONE]\n\n": v5, ":\n\n": v5, "": 0} {
-		if got, _ := sniff(iotest.OneByteReader(strings.NewReader(stream)), 100); got != want {
+		if got, _ := sniff(iotest.OneByteReader(strings.NewReader(stream)), 100, new(decoder)); got != want {
 			t.Errorf("%q: got version %d, want %d", stream, got, want)
 		}
 	}

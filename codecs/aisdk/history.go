@@ -91,8 +91,11 @@ func (w *messageWriter) part(part model.Part, role model.Role, later []model.Par
 			w.add(typed("tool-invocation").Raw("toolInvocation", invocationV4(p, w.step)))
 			return
 		}
-		pending := p.Ask != nil && slices.ContainsFunc(w.answers, func(a model.Answer) bool { return a.Ask.ID == p.Ask.ID })
-		w.parts = append(w.parts, toolPart(p, pending))
+		pending := slices.IndexFunc(w.answers, func(a model.Answer) bool { return p.Ask != nil && a.Ask.ID == p.Ask.ID })
+		if pending >= 0 {
+			p.Answer = &w.answers[pending] // which may have become a refusal since it was recorded
+		}
+		w.parts = append(w.parts, toolPart(p, pending >= 0))
 	case model.Source:
 		if w.current {
 			w.add(sourceFields(typed(sourceType(p)), p).Merge(p.Extra.For(protocol)))

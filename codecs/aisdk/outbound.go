@@ -16,13 +16,18 @@ import (
 type outbound struct {
 	endpoint  codec.Endpoint
 	eventSize int
+	plain     bool
 	// version is that of the agent's last reply, or zero.
 	version atomic.Int32
 }
 
 func dial(target codec.Target) (model.Agent, error) {
+	dialect, err := target.Dialect(mastraDialect)
+	if err != nil {
+		return nil, err
+	}
 	endpoint, err := target.Endpoint(target.Address)
-	return &outbound{endpoint: endpoint, eventSize: target.EventSize}, err
+	return &outbound{endpoint: endpoint, eventSize: target.EventSize, plain: dialect == codec.NoDialect}, err
 }
 
 // Describe can say only what the protocol allows: it has no route to ask an agent.
@@ -38,19 +43,19 @@ func (o *outbound) Run(ctx context.Context, call model.Call) iter.Seq2[model.Cha
 	return func(yield func(model.ChatEvent, error) bool) {
 		stored := version(jsonx.Parse(call.Checkpoint).Int("version"))
 		known := cmp.Or(version(o.version.Load()), stored)
-		resp, err := o.post(ctx, call, known)
-		// The first request is passed on as it was sent, and a v4 agent may choke on it.
-		misread := codec.RefusedWith(err, http.StatusBadRequest, http.StatusUnprocessableEntity, http.StatusInternalServerError)
-		if misread && known == 0 && call.Native.For(protocol) != nil && len(call.Answers) == 0 {
-			call.Native = nil
-			resp, err = o.post(ctx, call, known)
+		if leavesSuspended(call) {
+			yield(model.End{Outcome: model.Cancelled}, nil)
+			return
 		}
+		call, due := withoutEdits(call)
+		resp, err := o.postInAnyForm(ctx, call, known)
 		if err != nil {
 			yield(nil, err)
 			return
 		}
 		defer func() { _ = resp.Body.Close() }()
-		found, events := sniff(resp.Body, o.eventSize)
+		d := &decoder{plain: o.plain}
+		found, events := sniff(resp.Body, o.eventSize, d)
 		if found != 0 {
 			o.version.Store(int32(found))
 		}
@@ -59,8 +64,54 @@ func (o *outbound) Run(ctx context.Context, call model.Call) iter.Seq2[model.Cha
 				return
 			}
 		}
-		events(yield)
+		for event, err := range events {
+			if _, isAsk := event.(model.Asked); isAsk && d.dialect != codec.DialectAt(call.Checkpoint) && d.dialect != "" {
+				due = append(due, model.Checkpoint{Value: jsonx.Open(nil).Int("version", int64(found)).String("dialect", d.dialect).Close()})
+			}
+			if !yield(event, err) {
+				return
+			}
+			for ; len(due) > 0; due = due[1:] {
+				if !yield(due[0], nil) {
+					return
+				}
+			}
+		}
 	}
+}
+
+// withoutEdits refuses each call whose input the user has changed. An agent signs or
+// looks up the input that it asked about, so it would run the call as it was, or fail.
+func withoutEdits(call model.Call) (_ model.Call, due []model.ChatEvent) {
+	if !slices.ContainsFunc(call.Answers, model.Answer.Edited) {
+		return call, nil
+	}
+	call.Answers = slices.Clone(call.Answers)
+	for i, answer := range call.Answers {
+		if answer.Edited() {
+			var told []model.ChatEvent
+			call.Answers[i], told = codec.RefuseEdit(answer)
+			due = append(due, told...)
+		}
+	}
+	return call, due
+}
+
+// postInAnyForm posts to an agent of a known version, or else tries the forms that it may take.
+// A v4 agent chokes on messages without content, and a strict later one on messages with it.
+func (o *outbound) postInAnyForm(ctx context.Context, call model.Call, known version) (*http.Response, error) {
+	resp, err := o.post(ctx, call, known)
+	switch {
+	case known != 0:
+	case call.Native.For(protocol) != nil:
+		if len(call.Answers) == 0 && codec.RefusedWith(err, http.StatusBadRequest, http.StatusUnprocessableEntity, http.StatusInternalServerError) {
+			call.Native = nil
+			return o.post(ctx, call, known)
+		}
+	case codec.RefusedWith(err, http.StatusBadRequest, http.StatusUnprocessableEntity):
+		return o.post(ctx, call, v5)
+	}
+	return resp, err
 }
 
 func (o *outbound) post(ctx context.Context, call model.Call, agent version) (*http.Response, error) {
@@ -88,6 +139,9 @@ func learned(call model.Call, known, stored, found version) (events []model.Chat
 	return events
 }
 
+// checkedKeys are the members of a request that name a thread or can hold an approval.
+var checkedKeys = []string{"id", "messages", "message"}
+
 // writeRequest returns the body for an agent of this version, or of any if it is zero.
 func writeRequest(call model.Call, agent version) ([]byte, error) {
 	native, shape := call.Native.For(protocol), v5
@@ -98,6 +152,7 @@ func writeRequest(call model.Call, agent version) ([]byte, error) {
 
 	// A v4 request lacks the ids that later agents require, so it waits to be known to fit.
 	if sent := jsonx.Parse(native); native != nil && (shape == agent || shape == v5 && agent == 0) {
+		sent.SkipAliases(checkedKeys...)
 		if amended, ok := amend(b, sent, call, shape); ok {
 			return withBodyKeys(amended, call, sent), nil
 		}
@@ -116,6 +171,7 @@ func writeRequest(call model.Call, agent version) ([]byte, error) {
 		b = b.String("trigger", "submit-message").Optional("messageId", continues)
 	}
 	properties := jsonx.Parse(call.Properties)
+	properties.SkipAliases(checkedKeys...)
 	if properties.Skip("messages", "trigger", "messageId"); jsonx.IsObject(properties.Peek("message")) {
 		properties.Skip("message") // it could hold an approval
 	}
@@ -126,7 +182,10 @@ func writeRequest(call model.Call, agent version) ([]byte, error) {
 // field for. Tools have the shape that assistant-ui gives them.
 func withBodyKeys(b jsonx.Builder, call model.Call, app *jsonx.Object) []byte {
 	app.Skip("id")
-	b = b.Members(app)
+	if _, run := mastraResumed(call); run != "" {
+		app.SkipAliases("runId", "toolCallId", "resumeData")
+	}
+	b = withMastraResume(b, call).Members(app)
 	if app.Peek("state") == nil && string(call.State) != "{}" {
 		b = b.Raw("state", call.State)
 	}

@@ -150,10 +150,10 @@ func writeAnswer(answer model.Answer, schema model.JSON) *sdk.ElicitResult {
 		return &sdk.ElicitResult{Action: cancel}
 	case answer.Ask.Kind == model.SignIn:
 		return &sdk.ElicitResult{Action: accept}
+	case answer.Edited():
+		return &sdk.ElicitResult{Action: decline} // a form cannot carry other input
 	case answer.Option != "":
 		return &sdk.ElicitResult{Action: accept, Content: map[string]any{optionField: answer.Option}}
-	case answer.Ask.Kind == model.Approval && answer.Value != nil:
-		return &sdk.ElicitResult{Action: decline} // the user approved edited input, which a form cannot carry
 	case answer.Ask.Kind == model.Approval:
 		yes, _ := confirmation(schema)
 		return &sdk.ElicitResult{Action: accept, Content: yes}
@@ -165,6 +165,9 @@ func writeAnswer(answer model.Answer, schema model.JSON) *sdk.ElicitResult {
 			return &sdk.ElicitResult{Action: decline}
 		}
 		value = spoken[0].Value
+	}
+	if (model.Answer{Value: value}).SaysNo() { // to a box beside fields that were left empty
+		return &sdk.ElicitResult{Action: decline}
 	}
 	content := map[string]any{}
 	for name, member := range members(value) {

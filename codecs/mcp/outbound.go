@@ -244,6 +244,9 @@ func askInside(run context.Context, call model.Call, ask model.Ask, schema model
 		if err != nil {
 			emit(model.Withdrawn{ID: ask.ID})
 		}
+		if answer.Edited() {
+			emit(codec.Lost("the edited input of an approved call, which was refused instead"))
+		}
 		return writeAnswer(answer, schema)
 	}
 }

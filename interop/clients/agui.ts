@@ -106,7 +106,7 @@ export function aguiChat(
       const id = agent.messages.findLast((m) => m.role === "user")?.id;
       cut(0);
       say(text, [], id);
-      return run();
+      return run({ resume: resume(() => ({ status: "cancelled" })) });
     },
     regenerate() {
       cut(1);
