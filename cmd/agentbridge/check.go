@@ -28,8 +28,8 @@ func newCheck() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "check KIND:TARGET|NAME",
 		Short: "Test an agent against its protocol",
-		Long: `Send an agent up to six messages, and hold its replies against the rules of its protocol.
-It refuses all that the agent asks, but cannot stop a tool that the agent runs unasked.
+		Long: `Send an agent up to ten messages, and hold its replies against the rules of its protocol.
+Without --approve it refuses all that the agent asks, but cannot stop a tool that the agent runs unasked.
 The exit status is 1 if the agent broke a rule, or could not be tested.
 KIND is one of ` + strings.Join(check.Checkable(), ", ") + ".",
 		Example: `  agentbridge check agui:http://127.0.0.1:8000/
@@ -40,6 +40,7 @@ KIND is one of ` + strings.Join(check.Checkable(), ", ") + ".",
 	asJSON := cmd.Flags().Bool("json", false, "write the report as JSON")
 	cmd.Flags().StringVar(&options.Message, "message", check.DefaultMessage, "the `TEXT` that messages begin with")
 	cmd.Flags().StringVar(&options.LongMessage, "long-message", check.DefaultLongMessage, "a `TEXT` whose answer takes long enough to be cancelled")
+	cmd.Flags().BoolVar(&options.Approve, "approve", false, "also grant the approvals of one turn, so that guarded tools really run")
 	cmd.Flags().DurationVar(&options.Timeout, "timeout", time.Minute, "how long a turn may take")
 	s := newCallSettings(cmd, check.Checkable())
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {

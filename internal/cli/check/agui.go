@@ -71,6 +71,7 @@ type agui struct {
 
 	// These are of one response.
 	in      *turn
+	thread  string // that the request named
 	running bool
 	ending  string
 	open    spans
@@ -84,7 +85,7 @@ func (j *agui) see(x capture.Exchange, in *turn) {
 	if !succeeded(x) {
 		return
 	}
-	*j = agui{Report: j.Report, used: j.used, in: in, calls: map[string]bool{}, chunked: map[string]string{}}
+	*j = agui{Report: j.Report, used: j.used, in: in, thread: jsonx.Parse(x.Sent).String("threadId"), calls: map[string]bool{}, chunked: map[string]string{}}
 	for _, event := range framesOf(x) {
 		o, ok := j.object(aguiShape, event)
 		if !ok || !j.fits(aguiShape, event, "an event", o, "type:string") {
@@ -114,8 +115,8 @@ func (j *agui) lifecycle(event []byte, kind string, o *jsonx.Object) bool {
 	case kind == "RUN_STARTED":
 		if j.running {
 			j.broke(aguiFirst, event, "a run is in progress")
-		} else if thread := o.String("threadId"); thread != j.in.thread {
-			j.warn(aguiEcho, event, "the request had "+j.in.thread)
+		} else if thread := o.String("threadId"); thread != j.thread {
+			j.warn(aguiEcho, event, "the request had "+j.thread)
 		}
 		j.running, j.ending = true, ""
 		return false

@@ -34,6 +34,8 @@ type Options struct {
 	Message, LongMessage string
 	// Timeout bounds each turn.
 	Timeout time.Duration
+	// Approve adds a turn in which the agent's approvals are granted.
+	Approve bool
 	// NoThreads says why the agent cannot be told which thread a message is of, if it cannot.
 	NoThreads string
 }
@@ -70,16 +72,17 @@ type checker struct {
 	called, asked bool
 }
 
-// Run tests an agent that is dialled with the wire, and closes it. It approves nothing.
+// Run tests an agent that is dialled with the wire, and closes it. It approves nothing, unless the options say so.
 func Run(ctx context.Context, c codec.Codec, agent bridge.Agent, wire *capture.Wire, options Options) (*Report, error) {
 	p, err := newProbe(agent, wire)
 	if err != nil {
 		return nil, err
 	}
-	report := &Report{Protocol: c.Kind, Findings: []Finding{}, Untested: []string{}, redact: wire.Redact}
+	report := &Report{Protocol: c.Kind, Findings: []Finding{}, Untested: []string{}, redact: wire.Redact, approves: options.Approve}
 	k := &checker{probe: p, Report: report, protocol: protocols[c.Kind], Options: options, codec: c}
 	k.judge = k.newJudge(report)
 	report.close(k.run(ctx))
+	p.locked(func() { report.Framework = p.dialect })
 	return report, errors.Join(context.Cause(ctx), p.close(ctx))
 }
 
@@ -116,9 +119,11 @@ func (k *checker) run(ctx context.Context) (replied bool, whyNot string) {
 		return true, "an earlier turn did not come to an end"
 	}
 	for _, test := range []func() *turn{
+		func() *turn { return k.afterTool(ctx, first, second) },
 		func() *turn { return k.separate(ctx, question, word, strings.Contains(answerIn(second.log), word)) },
 		func() *turn { return k.replay(ctx) },
 		func() *turn { return k.cancel(ctx) },
+		func() *turn { return k.approve(ctx) },
 	} {
 		if t := test(); t != nil && t.timedOut {
 			break
@@ -131,10 +136,11 @@ func (k *checker) noteUnseen() {
 	if !k.called {
 		k.Untested = append(k.Untested, "tool calls: the agent made none; ask for one with --message")
 	}
-	if k.asked {
-		k.Untested = append(k.Untested, "what follows an approval or an answer: every question of the agent's was refused")
-	} else {
+	switch {
+	case !k.asked:
 		k.Untested = append(k.Untested, "approvals and questions: the agent had none")
+	case !k.Approve:
+		k.Untested = append(k.Untested, "what follows an approval or an answer: every question of the agent's was refused; --approve tests that")
 	}
 }
 
@@ -190,7 +196,7 @@ func (k *checker) converse(ctx context.Context, t *turn, text string, each func(
 		if k.asked = k.asked || t.end.Outcome == model.Paused; t.end.Outcome != model.Paused || refusals == mostRefusals {
 			break
 		}
-		run, err = k.refuse(ctx, t.thread, t.end.Asks)
+		run, err = k.start(ctx, t.thread, bridge.Request{Answers: t.answers(t.end.Asks)})
 	}
 	if err != nil && ctx.Err() == nil {
 		t.end = model.End{Outcome: model.Failed, Err: model.AsError(err, model.Internal)}

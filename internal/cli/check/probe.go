@@ -1,6 +1,7 @@
 package check
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -11,6 +12,7 @@ import (
 	"github.com/google/uuid"
 
 	"agentbridge/bridge"
+	"agentbridge/internal/codec"
 	"agentbridge/internal/config"
 	"agentbridge/internal/wire/capture"
 	"agentbridge/model"
@@ -32,6 +34,7 @@ type probe struct {
 	mu         sync.Mutex
 	calls      int
 	checkpoint model.JSON // the agent's latest
+	dialect    string
 }
 
 func newProbe(agent bridge.Agent, wire *capture.Wire) (p *probe, err error) {
@@ -52,7 +55,9 @@ func (p *probe) watch(ctx context.Context, _ bridge.Agent, _ model.Call, run fun
 		defer p.locked(func() { p.calls-- })
 		for event, err := range run(ctx) {
 			if checkpoint, ok := event.(model.Checkpoint); ok {
-				p.locked(func() { p.checkpoint = checkpoint.Value })
+				p.locked(func() {
+					p.checkpoint, p.dialect = checkpoint.Value, cmp.Or(codec.DialectAt(checkpoint.Value), p.dialect)
+				})
 			}
 			if !yield(event, err) {
 				return
@@ -69,15 +74,6 @@ func (p *probe) locked(do func()) {
 
 func (p *probe) say(ctx context.Context, thread, text string) (*bridge.Run, error) {
 	return p.start(ctx, thread, bridge.Request{Messages: []model.Message{{ID: uuid.NewString(), Role: model.User, Parts: []model.Part{model.Text{Text: text}}}}})
-}
-
-// refuse says no to every ask.
-func (p *probe) refuse(ctx context.Context, thread string, asks []model.Ask) (*bridge.Run, error) {
-	var req bridge.Request
-	for _, ask := range asks {
-		req.Answers = append(req.Answers, model.Answer{Ask: ask, Verdict: model.Declined, Reason: "This is only a test."})
-	}
-	return p.start(ctx, thread, req)
 }
 
 func (p *probe) start(ctx context.Context, thread string, req bridge.Request) (*bridge.Run, error) {

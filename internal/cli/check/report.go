@@ -18,12 +18,14 @@ const (
 	order       Topic = "order"
 	oneEnding   Topic = "one ending"
 	secondTurn  Topic = "second turn"
+	afterTool   Topic = "after a tool"
+	approval    Topic = "approval"
 	ownThreads  Topic = "separate threads"
 	replay      Topic = "replay"
 	cancel      Topic = "cancel"
 )
 
-var topics = []Topic{discovery, validEvents, uniqueIDs, order, oneEnding, secondTurn, ownThreads, replay, cancel}
+var topics = []Topic{discovery, validEvents, uniqueIDs, order, oneEnding, secondTurn, afterTool, ownThreads, replay, cancel}
 
 // Status is how a topic came out.
 type Status string
@@ -38,6 +40,8 @@ const (
 // A Report is all that a check found.
 type Report struct {
 	Protocol string `json:"protocol"`
+	// Framework is the dialect that the agent was recognised by, or was set to.
+	Framework string `json:"framework,omitempty"`
 	// OK says that the agent replied, and broke no rule.
 	OK       bool      `json:"ok"`
 	Tests    []Test    `json:"tests"`
@@ -45,7 +49,8 @@ type Report struct {
 	// Untested names what is left open, beside whole topics.
 	Untested []string `json:"untested"`
 
-	redact func(string) string
+	redact   func(string) string
+	approves bool
 }
 
 // A Test is the result for one topic.
@@ -122,6 +127,10 @@ func (r *Report) settle(topic Topic, status Status, note string) {
 }
 
 func (r *Report) close(replied bool, whyNot string) {
+	topics := topics
+	if r.approves {
+		topics = append(slices.Clip(topics), approval)
+	}
 	for _, topic := range topics {
 		r.settle(topic, Untested, whyNot)
 	}
@@ -137,6 +146,9 @@ func (r *Report) close(replied bool, whyNot string) {
 // String is the report for people.
 func (r *Report) String() string {
 	var b strings.Builder
+	if r.Framework != "" {
+		b.WriteString("Framework: " + r.Framework + "\n\n")
+	}
 	for _, test := range r.Tests {
 		b.WriteString(strings.TrimSpace(fmt.Sprintf("%-9s %-17s %s", test.Status, test.Topic, test.Note)) + "\n")
 	}

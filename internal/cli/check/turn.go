@@ -13,6 +13,9 @@ type turn struct {
 	thread string
 	// cancels and replays say what is being tried, and cut that the check stopped the turn.
 	cancels, replays, cut bool
+	// approves says that approvals are granted, and approved has those that were.
+	approves bool
+	approved []model.Ask
 
 	end       model.End
 	log       []model.ChatEvent
