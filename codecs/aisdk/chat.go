@@ -24,12 +24,36 @@ func (in inbound) messages(w http.ResponseWriter, r *http.Request, chat string) 
 		return
 	}
 	var messages [][]byte
-	for _, turn := range turns {
+	for i, turn := range turns {
+		if i < len(turns)-1 {
+			turn.Events = withoutDismissal(turn.Events)
+		}
 		messages = append(messages, turnMessages(turn, in.encoder(r))...)
 	}
 	w.Header().Set("Content-Type", "application/json")
 	w.Header().Set("Cache-Control", "no-store")
 	_, _ = w.Write(jsonx.Array(messages)) // it fails only if the client has left
+}
+
+// withoutDismissal leaves out the run that closes a turn whose asks were passed over,
+// which no client is sent. A chat's last turn keeps it, so that nobody answers in vain.
+func withoutDismissal(log []model.ChatEvent) []model.ChatEvent {
+	for i, event := range slices.Backward(log) {
+		if start, ok := event.(model.RunStart); ok {
+			answered := slices.ContainsFunc(start.Answers, func(a model.Answer) bool { return a.Verdict != model.Dismissed })
+			if len(start.Answers) > 0 && len(start.Input) == 0 && !answered {
+				return log[:i]
+			}
+			break
+		}
+	}
+	return log
+}
+
+// wasRefused reports whether an event ends a run whose client got an HTTP status, and no stream.
+func wasRefused(event model.ChatEvent) bool {
+	end, _ := event.(model.End)
+	return end.Err.Undelivered() && slices.Contains([]model.ErrorKind{model.Unauthenticated, model.Forbidden, model.RateLimited}, end.Err.Kind)
 }
 
 // turnMessages encodes a turn's runs as they were streamed, and reads them as a client does.
@@ -54,6 +78,10 @@ func turnMessages(turn bridge.TurnLog, e *encoder) (messages [][]byte) {
 					messages = append(messages, sentByClient(message))
 				}
 			}
+		}
+		if wasRefused(event) && len(reply.parts) == 0 {
+			reply, chunks = new(heldMessage), e.Encode(chunks[:0], event)
+			continue
 		}
 		chunks = e.Encode(chunks[:0], event)
 		for line := range bytes.Lines(chunks) {

@@ -156,6 +156,7 @@ export const asks: Scenario[] = [
   }),
   {
     name: "approval-forged",
+    otherHistory: "the bridge keeps no approval that it did not record",
     title: "A forged approval runs nothing",
     needs,
     clientNeeds: ["forgery"],

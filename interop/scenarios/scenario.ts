@@ -18,6 +18,8 @@ export interface Scenario {
   unless?(client: Client, agent: Agent): string | undefined;
   /** It tests what the bridge adds, and would fail without one. */
   bridged?: boolean;
+  /** Why the bridge's history is rightly not what the client holds in the end. */
+  otherHistory?: string;
   app?: App;
   headers?: Record<string, string>;
   /** Settings for the agent in the bridge's configuration. */
@@ -66,7 +68,7 @@ export class Play {
     const play = new Play(client, agent, chat, wire, number);
     try {
       await scenario.run(play);
-      if (url.includes("/agents/")) await chat.checkHistory?.();
+      if (url.includes("/agents/") && !scenario.otherHistory) await chat.checkHistory?.();
     } finally {
       play.journal.release();
       chat.close();

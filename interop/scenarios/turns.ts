@@ -79,6 +79,7 @@ export const turns: Scenario[] = [
     name: "cancel",
     title: "Cancel reaches the agent, and the thread goes on",
     needs: ["cancel"],
+    otherHistory: "the client may leave before it has read all that the agent said",
     async run(play) {
       const turn = play.chat.send(play.cue("held"));
       await until("the agent is at work", () => play.journal.holding);
