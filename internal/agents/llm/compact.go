@@ -139,7 +139,7 @@ func (t *trial) keptFrom(shown []entry, room int) int {
 	if len(shown) == 0 {
 		return 0
 	}
-	current := t.entries[t.current()].Turn
+	current := t.entries[t.current].Turn
 	start := slices.IndexFunc(shown, func(e entry) bool { return e.Turn == current })
 	from := len(shown) - newest(shown, room)
 	for from < start && !shown[from].isUser() {

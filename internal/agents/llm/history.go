@@ -147,5 +147,26 @@ func through(entries []entry, last *place) int {
 	return 0
 }
 
+// currentTurn returns where the turn at hand begins. It may have several messages of the user's.
+func (r *run) currentTurn(entries []entry) (start int) {
+	for i, e := range slices.Backward(entries) {
+		if !e.isUser() {
+			continue
+		}
+		start = i
+		if i == 0 || !slices.ContainsFunc(r.call.New, func(m model.Message) bool { return m.ID == entries[i-1].Turn }) {
+			break
+		}
+	}
+	return start
+}
+
+func turnsOf(entries []entry) (turns []string) {
+	for _, e := range entries {
+		turns = append(turns, e.Turn)
+	}
+	return slices.Compact(turns)
+}
+
 // IsBlank reports whether a text is only white space, which some providers refuse.
 func IsBlank(text string) bool { return strings.TrimSpace(text) == "" }

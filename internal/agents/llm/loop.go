@@ -177,6 +177,7 @@ func (r *run) tool(name string) *tool {
 // came with this call counts, so an approved tool runs at most once.
 func (r *run) resume(ctx context.Context) {
 	r.memory.load(r.call.Checkpoint)
+	r.recoverView()
 	approved := map[string]model.Answer{}
 	for _, answer := range r.call.Answers {
 		id, ours := strings.CutPrefix(answer.Ask.Key, approvalPrefix)

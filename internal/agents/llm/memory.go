@@ -1,6 +1,7 @@
 package llm
 
 import (
+	"reflect"
 	"slices"
 	"sync"
 
@@ -47,6 +48,18 @@ func (m *memory) wait(r *run, call string, w wait) {
 		delete(m.Waiting, call)
 	}
 	r.emit(model.Checkpoint{Value: jsonx.Marshal(m)})
+}
+
+// recoverView takes over what still holds of the view from before a rewind, so that
+// regenerating a reply does not have the whole thread summarized again.
+func (r *run) recoverView() {
+	var before memory
+	before.load(r.call.Replaced)
+	if reflect.ValueOf(before.View).IsZero() {
+		return
+	}
+	entries := split(r.history)
+	r.memory.setView(r, before.View.within(entries[:r.currentTurn(entries)]))
 }
 
 func (m *memory) setView(r *run, v view) {

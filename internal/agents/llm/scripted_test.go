@@ -1,10 +1,12 @@
 package llm_test
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -124,20 +126,30 @@ func (d dialect) serve(t *testing.T, replies ...string) *script {
 			http.Error(w, d.failure, http.StatusTooManyRequests)
 			return
 		}
-		w.Header().Set("Content-Type", "text/event-stream")
-		for line := range strings.SplitSeq(reply, "\n") {
-			if name := jsonx.Parse([]byte(line)).String("type"); name != "" {
-				_, _ = fmt.Fprintf(w, "event: %s\n", name)
-			}
-			if d.kind != "ollama" {
-				line = "data: " + line + "\n"
-			}
-			_, _ = fmt.Fprintln(w, line)
-		}
+		d.reply(w, reply)
 	}))
 	t.Cleanup(server.Close)
 	s.target = d.kind + ":" + server.URL + "#m"
 	return s
+}
+
+// reply streams events, one to a line. A reply that begins with a status is an HTTP error with the rest as its body.
+func (d dialect) reply(w http.ResponseWriter, reply string) {
+	first, rest, _ := strings.Cut(reply, " ")
+	if status, err := strconv.Atoi(first); err == nil {
+		http.Error(w, rest, status)
+		return
+	}
+	w.Header().Set("Content-Type", "text/event-stream")
+	for line := range strings.SplitSeq(reply, "\n") {
+		if name := jsonx.Parse([]byte(line)).String("type"); name != "" {
+			_, _ = fmt.Fprintf(w, "event: %s\n", name)
+		}
+		if d.kind != "ollama" {
+			line = "data: " + line + "\n"
+		}
+		_, _ = fmt.Fprintln(w, line)
+	}
 }
 
 func (s *script) expect(t *testing.T, n int, wanted ...string) {
@@ -184,10 +196,10 @@ func saying(text string, more ...model.Part) bridge.Request {
 	return bridge.Request{Messages: []model.Message{{Role: model.User, Parts: append([]model.Part{model.Text{Text: text}}, more...)}}}
 }
 
-// send runs a request in the thread t of the agent a, and returns the run's events.
+// send runs a request of the agent a, by default in the thread t, and returns the run's events.
 func send(t *testing.T, d *daemon.Daemon, req bridge.Request) (events []model.ChatEvent, end model.End) {
 	t.Helper()
-	req.Agent, req.ThreadID = "a", "t"
+	req.Agent, req.ThreadID = "a", cmp.Or(req.ThreadID, "t")
 	run, err := d.Bridge.Start(t.Context(), req)
 	if err != nil {
 		t.Fatal(err)

@@ -38,15 +38,20 @@ type trial struct {
 	*run
 	req     Request
 	entries []entry
+	// current is where the turn at hand begins among the entries.
+	current int
 	view    view
 	// reports say how view and req differ from what the step began with.
 	reports []model.Report
 	waits   int
+	// dropped counts the answered turns that are left out.
+	dropped int
 }
 
 func (r *run) step(ctx context.Context, req Request) (model.Message, *model.Error) {
 	t := &trial{run: r, req: req, entries: split(r.history), view: r.memory.View}
-	current := turnsOf(t.entries[t.current():]) // whoever goes on with a refused turn means to try it again
+	t.current = r.currentTurn(t.entries)
+	current := turnsOf(t.entries[t.current:]) // whoever goes on with a refused turn means to try it again
 	t.view.Refused = slices.DeleteFunc(slices.Clone(t.view.Refused), func(turn string) bool { return slices.Contains(current, turn) })
 	if known, ok := r.quirks.Load(req.Model); ok {
 		t.req.Quirks = known.([]*Quirk)
@@ -95,7 +100,7 @@ func (t *trial) giveUp(f *failure) *model.Error {
 		return f.err
 	}
 	v := t.memory.View
-	v.Refused = slices.Concat(v.Refused, turnsOf(t.entries[t.current():]))
+	v.Refused = slices.Concat(v.Refused, turnsOf(t.entries[t.current:]))
 	t.memory.setView(t.run, v)
 	t.emit(loss(turnRefused, "the provider refused a turn, which is left out of later requests"))
 	f.err.Detail += ", so this turn is left out of later requests"
@@ -120,7 +125,7 @@ func (t *trial) mend(ctx context.Context, f *failure) (bool, *model.Error) {
 	case f.status == http.StatusRequestEntityTooLarge:
 		return t.shrink(ctx)
 	default:
-		return false, nil
+		return f.blamesContent() && t.dropAnswered(), nil
 	}
 }
 
@@ -147,122 +152,6 @@ func (t *trial) learn(f *failure) (learned bool) {
 	return learned
 }
 
-// dropTool keeps one tool that the provider cannot take from failing every message.
-func (t *trial) dropTool(i int) bool {
-	if i < 0 || i >= len(t.req.Tools) {
-		return false
-	}
-	t.report(toolRefused, "the provider refused the tool %q, so the model was not offered it", t.req.Tools[i].Name)
-	t.req.Tools = slices.Delete(slices.Clone(t.req.Tools), i, i+1)
-	return true
-}
-
-// dropReasoning is for signatures that were made for another prompt, model or account.
-func (t *trial) dropReasoning() bool {
-	if through(t.entries, t.view.NoReasoning) == len(t.entries) {
-		return false
-	}
-	t.view.NoReasoning = &t.entries[len(t.entries)-1].place
-	t.report(reasoningDropped, "the provider refused earlier reasoning, which is left out of later requests")
-	return true
-}
-
-// leaveOut removes the next suspect from the request, beginning with what the provider has never accepted.
-func (t *trial) leaveOut() bool {
-	shown, _ := t.show(t.entries, t.view)
-	if len(shown) == 0 {
-		return false
-	}
-	last := shown[len(shown)-1]
-	if last.isUser() {
-		return t.dropUnanswered(shown) || t.dropEarlierFiles(shown)
-	}
-	switch {
-	case hasFiles(last):
-		t.view.Fileless = append(slices.Clip(t.view.Fileless), last.place)
-		t.report(contentRefused, "the provider refused a file that a tool returned")
-	case !slices.Contains(t.view.Withheld, last.place):
-		t.view.Withheld = append(slices.Clip(t.view.Withheld), last.place)
-		t.report(contentRefused, "the provider refused what a tool returned")
-	default:
-		return false
-	}
-	return true
-}
-
-// dropUnanswered leaves out earlier turns that never got to their answer: first those
-// since the last that did, and then, as after a rewind has cleared the view, the others.
-func (t *trial) dropUnanswered(shown []entry) bool {
-	current := turnsOf(t.entries[t.current():])
-	var recent, older []string
-	answered := false
-	for i, e := range slices.Backward(shown) {
-		endsTurn := i == len(shown)-1 || shown[i+1].isUser()
-		switch {
-		case !endsTurn || slices.Contains(current, e.Turn):
-		case !e.isUser() && len(e.results()) == 0:
-			answered = true
-		case answered:
-			older = append(older, e.Turn)
-		default:
-			recent = append(recent, e.Turn)
-		}
-	}
-	if recent == nil {
-		recent = older
-	}
-	if recent == nil {
-		return false
-	}
-	t.view.Refused = slices.Concat(t.view.Refused, recent)
-	t.report(turnRefused, "the provider refused %d earlier turns that had no answer, which are left out of later requests", len(recent))
-	return true
-}
-
-// dropEarlierFiles is for a link that has expired, too many images, or a model that reads none.
-func (t *trial) dropEarlierFiles(shown []entry) bool {
-	current := t.current()
-	if current == 0 {
-		return false
-	}
-	last := &t.entries[current-1].place
-	turns := turnsOf(t.entries[current:])
-	if !slices.ContainsFunc(shown, func(e entry) bool { return hasFiles(e) && !slices.Contains(turns, e.Turn) }) {
-		return false
-	}
-	t.view.NoFiles = last
-	t.report(contentRefused, "the provider refused the files of earlier turns, which are left out of later requests")
-	return true
-}
-
 func (t *trial) report(code model.ReportCode, format string, args ...any) {
 	t.reports = append(t.reports, loss(code, format, args...))
-}
-
-// current returns where the turn at hand begins. It may have several messages of the user's.
-func (t *trial) current() (start int) {
-	for i, e := range slices.Backward(t.entries) {
-		if !e.isUser() {
-			continue
-		}
-		start = i
-		if i == 0 || !slices.ContainsFunc(t.call.New, func(m model.Message) bool { return m.ID == t.entries[i-1].Turn }) {
-			break
-		}
-	}
-	return start
-}
-
-func turnsOf(entries []entry) (turns []string) {
-	for _, e := range entries {
-		turns = append(turns, e.Turn)
-	}
-	return slices.Compact(turns)
-}
-
-func hasFiles(e entry) bool {
-	return slices.ContainsFunc(slices.Concat(e.parts, e.files), func(part model.Part) bool {
-		_, ok := part.(model.File)
-		return ok
-	})
 }

@@ -34,6 +34,26 @@ type view struct {
 	ResultLimit int `json:",omitzero"`
 }
 
+// within returns what a view says about the entries that a rewind has left.
+func (v view) within(left []entry) view {
+	if len(left) == 0 {
+		return view{}
+	}
+	turns := turnsOf(left)
+	gone := func(turn string) bool { return !slices.Contains(turns, turn) }
+	placeGone := func(p place) bool { return gone(p.Turn) }
+	v.Refused, v.Withheld, v.Fileless = slices.DeleteFunc(v.Refused, gone), slices.DeleteFunc(v.Withheld, placeGone), slices.DeleteFunc(v.Fileless, placeGone)
+	if v.Summarized != nil && placeGone(*v.Summarized) {
+		v.Summary, v.Summarized = "", nil
+	}
+	for _, last := range []**place{&v.NoFiles, &v.NoReasoning} {
+		if *last != nil && placeGone(**last) {
+			*last = &left[len(left)-1].place
+		}
+	}
+	return v
+}
+
 // A viewing applies a view for one request.
 type viewing struct {
 	view
