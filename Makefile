@@ -1,4 +1,4 @@
-.PHONY: build console test race lint interop conformance live live-ci fixtures goldens replicas trials bench fuzz dist packages
+.PHONY: build console test race lint interop conformance models live live-ci fixtures goldens replicas trials bench fuzz dist packages
 
 build:
 	CGO_ENABLED=0 go build -o bin/agentbridge ./cmd/agentbridge
@@ -22,6 +22,10 @@ console: interop/node_modules
 
 interop: build interop/node_modules
 	cd interop && AGENTBRIDGE=$(CURDIR)/bin/agentbridge npm test
+
+# Model-backed agents against strict stand-ins for the providers, with real MCP servers.
+models: build interop/node_modules
+	cd interop/models && npm ci && ../node_modules/.bin/tsc && AGENTBRIDGE=$(CURDIR)/bin/agentbridge node --test --test-reporter=dot '*.test.ts'
 
 # Real coding agents against a scripted model. They take 1.4 GB on disk, so CI has only Gemini CLI.
 live: build interop/node_modules

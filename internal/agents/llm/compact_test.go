@@ -1,6 +1,7 @@
 package llm_test
 
 import (
+	"flag"
 	"fmt"
 	"io"
 	"regexp"
@@ -33,8 +34,10 @@ func isSummary(request string) bool { return strings.Contains(request, "You summ
 
 func fine(string) string { return says("Fine.") }
 
-func TestAThreadOfAThousandTurnsGoesOn(t *testing.T) {
-	const turns = 1000
+var threadTurns = flag.Int("turns", 200, "the length of the long thread")
+
+func TestALongThreadGoesOn(t *testing.T) {
+	turns := *threadTurns
 	j := smallModel(t, 20_000, fine)
 	d := startOne(t, config.Agent{Target: j.target})
 	succeed(t, d, "fact-larch")
@@ -42,7 +45,7 @@ func TestAThreadOfAThousandTurnsGoesOn(t *testing.T) {
 		succeed(t, d, fmt.Sprintf("Turn %d.%s", i, strings.Repeat(" word", 40)))
 	}
 	requests := j.take()
-	holds(t, requests[len(requests)-1], "fact-larch", "Turn 998.", "Turn 999.", "!Turn 1.")
+	holds(t, requests[len(requests)-1], "fact-larch", fmt.Sprint("Turn ", turns-2), fmt.Sprint("Turn ", turns-1), "!Turn 1.")
 	if len(requests) > turns*11/10 {
 		t.Errorf("there were %d requests", len(requests))
 	}

@@ -37,7 +37,7 @@ func TestARefusedTurnIsLeftOut(t *testing.T) {
 				data, configured := t.TempDir(), agents{"a": {Target: j.target}}
 				d, stop := start(t, data, configured, nil, io.Discard)
 				succeed(t, d, "first")
-				fail(t, d, "poison")
+				_ = fail(t, d, "poison")
 				succeed(t, d, "second")
 				reported(t, d, "turn_refused")
 				stop()
@@ -56,7 +56,7 @@ func TestAnErrorOfTheAccountCostsTheThreadNothing(t *testing.T) {
 		s := chat.serve(t, chat.answer, refusing(400, message), chat.answer)
 		d := startOne(t, config.Agent{Target: s.target})
 		succeed(t, d, "first")
-		fail(t, d, "second")
+		_ = fail(t, d, "second")
 		succeed(t, d, "third")
 		s.expect(t, 2, `second\n\nthird`)
 	}
@@ -80,7 +80,7 @@ func TestWhatWasOnceTakenMayBeRefusedLater(t *testing.T) {
 	holds(t, j.last(), "first", "cannot be shown")
 
 	banned = "third"
-	fail(t, d, "fifth")
+	_ = fail(t, d, "fifth")
 	succeed(t, d, "sixth")
 	holds(t, j.last(), "first", "second", "sixth")
 }

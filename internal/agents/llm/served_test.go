@@ -85,9 +85,9 @@ func succeed(t *testing.T, d *daemon.Daemon, text string, more ...model.Part) st
 }
 
 // fail sends a message whose turn must fail.
-func fail(t *testing.T, d *daemon.Daemon, text string, more ...model.Part) *model.Error {
+func fail(t *testing.T, d *daemon.Daemon, text string) *model.Error {
 	t.Helper()
-	_, end := send(t, d, saying(text, more...))
+	_, end := send(t, d, saying(text))
 	if end.Err == nil {
 		t.Fatalf("%.40q ended %s", text, end.Outcome)
 	}

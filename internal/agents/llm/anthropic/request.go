@@ -66,7 +66,8 @@ func request(req llm.Request) (model.JSON, []string) {
 		body["thinking"], thinking = bound, bound
 	}
 	betas := req.Header.Values(betaHeader)
-	if beta := string(sdk.AnthropicBetaThinkingBindingControls2026_08_01); thinking["block_binding"] != nil && !strings.Contains(strings.Join(betas, ","), beta) {
+	const beta = sdk.AnthropicBetaThinkingBindingControls2026_08_01
+	if thinking["block_binding"] != nil && !strings.Contains(strings.Join(betas, ","), beta) {
 		betas = append(slices.Clip(betas), beta)
 	}
 	return jsonx.Marshal(body), betas
