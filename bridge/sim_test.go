@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 )
@@ -25,12 +26,14 @@ import (
 func TestSimulation(t *testing.T) {
 	first, count := numberFrom(t, "SEED", 0), numberFrom(t, "SEQUENCES", 300)
 	const lanes = 4
+	var found atomic.Bool
 	for lane := range lanes {
 		t.Run(fmt.Sprint("lane ", lane), func(t *testing.T) {
 			t.Parallel()
-			for seed := first + lane; seed < first+count; seed += lanes {
+			for seed := first + lane; seed < first+count && !found.Load(); seed += lanes {
 				s := newSequence(seed)
 				if got := s.play(t); got.broken != "" {
+					found.Store(true)
 					got = s.shorten(t, got)
 					t.Fatalf("SEED=%d SEQUENCES=1, %+v\n%s\nbroken: %s", seed, s.setup, strings.Join(got.story, "\n"), got.broken)
 				}

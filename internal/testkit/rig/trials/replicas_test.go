@@ -32,10 +32,18 @@ type cluster struct {
 	url      string
 }
 
-func startCluster(t *testing.T) cluster {
+// inBothModes runs a trial with each value of on_disconnect.
+func inBothModes(t *testing.T, trial func(*testing.T, cluster)) {
+	t.Parallel()
+	for _, mode := range []string{"cancel", "continue"} {
+		t.Run(mode, func(t *testing.T) { trial(t, startCluster(t, mode)) })
+	}
+}
+
+func startCluster(t *testing.T, onDisconnect string) cluster {
 	t.Parallel()
 	c := cluster{database: rig.StartPostgres(t), agent: newAgent(t)}
-	config := c.agent.config() + outlive + "store: '" + c.database.URL + "'"
+	config := c.agent.config() + "on_disconnect: " + onDisconnect + "\nstore: '" + c.database.URL + "'"
 	c.a, c.b = rig.Start(t, config), rig.Start(t, config)
 	var n atomic.Int64
 	balancer := httptest.NewServer(&httputil.ReverseProxy{
@@ -83,20 +91,22 @@ func TestReplicasUnderLoad(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			c := startCluster(t)
-			l := startLoad(t, c.url)
-			for range rig.Size("UPSETS", 1) {
+			inBothModes(t, func(t *testing.T, c cluster) {
+				l := startLoad(t, c.url)
+				for range rig.Size("UPSETS", 1) {
+					time.Sleep(500 * time.Millisecond)
+					upset(t, c)
+				}
 				time.Sleep(500 * time.Millisecond)
-				upset(t, c)
-			}
-			time.Sleep(500 * time.Millisecond)
-			l.verify(t, c.url, c.agent)
+				l.verify(t, c.url, c.agent)
+			})
 		})
 	}
 }
 
-func TestARollingRestartLosesNoRun(t *testing.T) {
-	c := startCluster(t)
+func TestARollingRestartLosesNoRun(t *testing.T) { inBothModes(t, restartInTurn) }
+
+func restartInTurn(t *testing.T, c cluster) {
 	l := startLoad(t, c.url)
 	for _, d := range []*rig.Daemon{c.a, c.b} {
 		time.Sleep(300 * time.Millisecond)
@@ -108,9 +118,10 @@ func TestARollingRestartLosesNoRun(t *testing.T) {
 	}
 }
 
+func TestAPausedReplicaLosesItsRuns(t *testing.T) { inBothModes(t, pauseTheOwner) }
+
 //nolint:bodyclose // hold does
-func TestAPausedReplicaLosesItsRuns(t *testing.T) {
-	c := startCluster(t)
+func pauseTheOwner(t *testing.T, c cluster) {
 	request := agui.message("t", "wait")
 	own, follower := hold(t, c.a.URL+agui.route, request), hold(t, c.b.URL+agui.route, request)
 	awaitText(t, follower.Body, "Waiting.")
