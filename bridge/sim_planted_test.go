@@ -14,7 +14,7 @@ import (
 // Each of these is a fault that the simulator must find, with words from the promise that it breaks.
 var plantedFaults = map[string]struct{ file, right, wrong, broken string }{
 	"an answer stays in the outbox": {
-		"outbox.go", "answers := *o\n\t*o = nil", "answers := *o", "twice",
+		"outbox.go", "answers := *o\n\t*o = nil", "answers := *o", "the agent was granted",
 	},
 	"a retry is taken for a new request": {
 		"classify.go", "if u, n := c.retried(); u != nil {", "if u, n := c.retried(); u != nil && len(c.answers) == 0 {", "no answer of the user's",
