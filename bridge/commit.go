@@ -186,6 +186,9 @@ func (t *thread) close(failure *model.Error, cause error) {
 	for c := t.call; c != nil; c = c.previous {
 		c.phase = lingering
 		c.cancel(cause)
+		if c.timer != nil {
+			c.timer.Stop()
+		}
 	}
 	for _, u := range t.turns {
 		u.uncount()
