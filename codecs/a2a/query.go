@@ -127,7 +127,7 @@ func (t tasks) ListTasks(ctx context.Context, req *a2a.ListTasksRequest) (*a2a.L
 	if err != nil {
 		return nil, forSDK(err)
 	}
-	page := &a2a.ListTasksResponse{Tasks: []*a2a.Task{}, TotalSize: turns.Total, PageSize: query.Limit, NextPageToken: turns.Next}
+	page := &a2a.ListTasksResponse{Tasks: []*a2a.Task{}, TotalSize: turns.Total, NextPageToken: turns.Next}
 	for _, id := range turns.IDs {
 		task, err := t.GetTask(ctx, &a2a.GetTaskRequest{ID: a2a.TaskID(id), HistoryLength: req.HistoryLength})
 		switch {
@@ -141,6 +141,7 @@ func (t tasks) ListTasks(ctx context.Context, req *a2a.ListTasksRequest) (*a2a.L
 		}
 		page.Tasks = append(page.Tasks, task)
 	}
+	page.PageSize = len(page.Tasks)
 	return page, nil
 }
 
