@@ -11,17 +11,20 @@ race:
 	go test -race ./...
 
 # The targets below need Node 22 or later, and lint needs golangci-lint too.
-lint: interop/node_modules
+lint: interop/node_modules interop/apps/node_modules
 	go vet -tags postgres,packages ./...
 	golangci-lint run
 	cd interop && npm run lint
+	cd interop && npx tsc -p apps && npx prettier --check --log-level warn ../examples/web-chat
+	interop/node_modules/.bin/oxlint --deny-warnings -c interop/.oxlintrc.json examples/web-chat
 
 # The result is committed, so that building the binary needs no Node.
 console: interop/node_modules
 	cd interop && node browser/console/build.ts
 
-interop: build interop/node_modules
+interop: build interop/node_modules interop/apps/node_modules
 	cd interop && AGENTBRIDGE=$(CURDIR)/bin/agentbridge npm test
+	cd interop && AGENTBRIDGE=$(CURDIR)/bin/agentbridge node --test --test-reporter=dot --test-concurrency=2 'apps/*.test.ts'
 
 # Model-backed agents against strict stand-ins for the providers, with real MCP servers.
 models: build interop/node_modules
@@ -83,4 +86,8 @@ packages:
 
 interop/node_modules: interop/package-lock.json
 	cd interop && npm ci
+	touch $@
+
+interop/apps/node_modules: interop/apps/package-lock.json
+	cd interop/apps && npm ci
 	touch $@

@@ -40,7 +40,11 @@ export const a2a1Agent: Agent = {
   extensions,
   start: () => serve((app, url) => mount1(app, url, true)),
 };
-export const a2a0Agent: Agent = { ...a2a1Agent, name: versioned("a2a-js", "a2a-0"), start: () => serve((app, url) => mount0(app, url)) };
+export const a2a0Agent: Agent = {
+  ...a2a1Agent,
+  name: versioned("a2a-js", "a2a-0"),
+  start: () => serve((app, url) => mount0(app, url)),
+};
 export const a2aPolledAgent: Agent = {
   ...a2a1Agent,
   name: `${a2a1Agent.name}-no-stream`,
