@@ -222,11 +222,20 @@ func (w *world) checkTurnsKept(thread *simThread) {
 			if !turn.replaced && !withdrawn && !slices.ContainsFunc(kept, is) {
 				w.breaks("turn %d of thread %s can no longer be read", i, thread.key.ID)
 			}
-			start, end := turn.events[0].(model.RunStart), endOf(turn.events)
-			if turn.replaced && len(start.Input) > 0 && w.sent[start.Input[0].ID].Protocol == "news" && !end.Err.Undelivered() {
+			if turn.replaced && w.isAllNews(turn) && !endOf(turn.events).Err.Undelivered() {
 				w.breaks("turn %d of thread %s was replaced by a client that never saw it", i, thread.key.ID)
 			}
 		}
+	})
+}
+
+// isAllNews reports whether only the tab that sends no history has written in a turn. No other ever sees its messages.
+func (w *world) isAllNews(turn *simTurn) bool {
+	return !slices.ContainsFunc(turn.events, func(event model.ChatEvent) bool {
+		start, _ := event.(model.RunStart)
+		return slices.ContainsFunc(slices.Concat(start.Adopted, start.Input), func(message model.Message) bool {
+			return message.Role == model.User && w.sent[message.ID].Protocol != "news"
+		})
 	})
 }
 
