@@ -94,9 +94,11 @@ func (c *classifier) retried() (*turn, int) {
 	switch {
 	case namesOpenAsk:
 		return nil, 0 // an ask's id is used once, so this answer is new
+	case run.Fingerprint == c.req.fingerprint():
+		return u, n
 	case len(c.answers) > 0 && len(run.Answers) == 0:
 		return nil, 0 // the answer has the id of the run that asked
-	case (c.match.hasNews() || c.req.Rewind) && run.Fingerprint != c.req.fingerprint():
+	case c.match.hasNews() || c.req.Rewind:
 		return nil, 0
 	default:
 		return u, n

@@ -81,6 +81,10 @@ func TestClassify(t *testing.T) {
 	noID := history(user("", "yes")).withRun("r2")
 	wordsRun.turns[0].head.Runs[1].Fingerprint = noID.fingerprint()
 
+	withMessage := history(a).granting("").withRun("r1")
+	askedAgain := situation{turns: []*turn{turnOf("chat", "a", Paused, "r1")}, open: second}
+	askedAgain.turns[0].head.Runs[0].Fingerprint = withMessage.fingerprint()
+
 	for name, tc := range map[string]struct {
 		situation situation
 		request   Request
@@ -103,6 +107,7 @@ func TestClassify(t *testing.T) {
 		"an answer under the id of the first run":  {asking, history(a).granting("").withRun("r1"), "answer turn-a, q2 granted"},
 		"an answer by id under a used run id":      {asking, history(a).granting("q2").withRun("r2"), "answer turn-a, q2 granted"},
 		"a retried answer with no id":              {asking, history(a).granting("").withRun("r2"), "join turn-a run 1"},
+		"the same, sent with a message":            {askedAgain, withMessage, "join turn-a run 0"},
 		"retried words with no id":                 {wordsRun, noID, "join turn-a run 1"},
 		"a repeated answer":                        {asking, history(a).granting("q1"), "join turn-a run 1"},
 		"a forged answer":                          {asking, history(a).granting("q9"), "refuse conflict"},

@@ -77,5 +77,5 @@ func (r *Request) fingerprint() uint64 {
 	if n := len(r.Messages); n > 0 {
 		last = r.Messages[n-1]
 	}
-	return xxhash.Sum64(fmt.Append(nil, r.Rewind, len(r.Messages), hash(last), last.ID))
+	return xxhash.Sum64(fmt.Append(nil, r.Rewind, len(r.Answers), len(r.Messages), hash(last), last.ID))
 }

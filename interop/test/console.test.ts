@@ -12,7 +12,7 @@ import type { Page } from "playwright-core";
 import { releaseAgent } from "../agents/console.ts";
 import { a2aForm, type Action } from "../agents/ui.ts";
 import { startBridge } from "../bridge.ts";
-import { generate } from "../browser/console/build.ts";
+import { generate } from "../../internal/daemon/console/web/build.ts";
 import { startBrowser } from "../issuer.ts";
 import { listen, until } from "../peer.ts";
 
@@ -98,7 +98,7 @@ const button = (page: Page, name: string) => page.getByRole("button", { name, ex
 test("the committed assets are what the sources build", async () => {
   for (const [path, text] of await generate())
     assert.ok(
-      text === (await readFile(new URL(`../../${path}`, import.meta.url), "utf8")),
+      text === (await readFile(new URL(`../../internal/daemon/console/${path}`, import.meta.url), "utf8")),
       `${path} is stale: run make console`,
     );
 });

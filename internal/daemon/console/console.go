@@ -1,4 +1,4 @@
-// Package console serves the web console. Its sources are in interop/browser/console,
+// Package console serves the web console. Its sources are in web,
 // and `make console` builds them into assets.
 package console
 

@@ -14,12 +14,12 @@ import (
 
 func TestTheAssetsAreCurrent(t *testing.T) {
 	sums, err := os.ReadFile("sources.sum")
-	if !strings.Contains(string(sums), "console/main.ts") {
+	if !strings.Contains(string(sums), "web/main.ts") {
 		t.Fatalf("sources.sum lacks the sources (%v): run make console", err)
 	}
 	for line := range strings.Lines(string(sums)) {
 		want, path, _ := strings.Cut(strings.TrimSpace(line), "  ")
-		if source, err := os.ReadFile("../../../" + path); err != nil || fmt.Sprintf("%x", sha256.Sum256(source)) != want {
+		if source, err := os.ReadFile(path); err != nil || fmt.Sprintf("%x", sha256.Sum256(source)) != want {
 			t.Errorf("%s has changed since the assets were built: run make console", path)
 		}
 	}

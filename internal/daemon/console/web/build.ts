@@ -1,15 +1,15 @@
-// Builds the console into internal/daemon/console, where the binary embeds it from.
+// Builds the console into ../assets, where the binary embeds it from.
 import { createHash } from "node:crypto";
 import { mkdir, readdir, readFile, rm, writeFile } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
 
-const root = fileURLToPath(new URL("../../..", import.meta.url));
-const here = "interop/browser/console";
+const root = fileURLToPath(new URL("..", import.meta.url));
+const here = "web";
 const read = (path: string) => readFile(join(root, path), "utf8");
 
-/** Returns the content of each generated file, by its path in the repository. */
+/** Returns the content of each generated file, by its path below the folder above. */
 export async function generate(): Promise<Map<string, string>> {
   const { outputFiles, metafile } = await build({
     absWorkingDir: root,
@@ -27,17 +27,17 @@ export async function generate(): Promise<Map<string, string>> {
     metafile: true,
     write: false,
   });
-  const files = new Map(outputFiles.map(({ path, text }) => [`internal/daemon/console/assets/${basename(path)}`, text]));
+  const files = new Map(outputFiles.map(({ path, text }) => [`assets/${basename(path)}`, text]));
   const inputs = Object.values(metafile.outputs).flatMap((output) => Object.keys(output.inputs));
-  files.set("internal/daemon/console/assets/licenses.txt", await licenses(inputs));
+  files.set("assets/licenses.txt", await licenses(inputs));
 
   const own = Object.keys(metafile.inputs).filter((path) => !path.includes("node_modules/"));
   let sums = "";
-  for (const path of [...own, `${here}/build.ts`, "interop/browser/package.json"].sort()) {
+  for (const path of [...own, `${here}/build.ts`, `${here}/package-lock.json`].sort()) {
     const text = await read(path);
     sums += `${createHash("sha256").update(text).digest("hex")}  ${path}\n`;
   }
-  return files.set("internal/daemon/console/sources.sum", sums);
+  return files.set("sources.sum", sums);
 }
 
 /** Gathers the licence of every package that has code in the bundle. */
@@ -57,7 +57,7 @@ async function licenses(inputs: string[]): Promise<string> {
 
 if (process.argv[1] === fileURLToPath(import.meta.url)) {
   const files = await generate();
-  await rm(join(root, "internal/daemon/console/assets"), { recursive: true, force: true });
-  await mkdir(join(root, "internal/daemon/console/assets"));
+  await rm(join(root, "assets"), { recursive: true, force: true });
+  await mkdir(join(root, "assets"));
   for (const [path, text] of files) await writeFile(join(root, path), text);
 }

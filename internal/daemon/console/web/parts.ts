@@ -6,13 +6,13 @@ import {
   type FileUIPart,
   type ToolUIPart,
   type UIMessage,
-} from "ai-7";
+} from "ai";
 import { html, nothing } from "lit";
 import { guard } from "lit/directives/guard.js";
 import { until } from "lit/directives/until.js";
-import type { Message } from "../renderer.ts";
 import type { Conversation } from "./conversation.ts";
 import { link, markdown } from "./markdown.ts";
+import type { Message } from "./surfaces.ts";
 import { focus, messageOf, pretty, problem } from "./view.ts";
 
 type Part = UIMessage["parts"][number];
@@ -138,12 +138,10 @@ function drawSurface(chat: Conversation, part: Part & { id?: string; data: unkno
   const parts = chat.messages.flatMap(({ role, parts }) => (role === "assistant" ? parts : []));
   if (parts.findLast((p) => p.type === "data-a2ui" && p.id === part.id) !== part) return nothing;
   const draw = async () => {
-    const { renderer } = await import("./surfaces.ts");
-    const holder = Object.assign(document.createElement("div"), { className: "surface" });
-    renderer.draw(holder, structuredClone(part.data) as Message[], (message) => {
+    const surfaces = await import("./surfaces.ts");
+    return surfaces.drawSurface(structuredClone(part.data) as Message[], (message) => {
       if (!chat.busy) void chat.sendMessage({ parts: [{ type: "data-a2ui", data: [message] }] });
     });
-    return holder;
   };
   const failed = (error: unknown) => problem(`This surface cannot be drawn: ${messageOf(error)}`);
   // Drawing it again would lose what the user has typed.

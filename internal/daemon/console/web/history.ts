@@ -1,5 +1,5 @@
 // A stored thread, which any client may have written, as the AI SDK's messages.
-import type { UIMessage } from "ai-7";
+import type { UIMessage } from "ai";
 import type { Part, Turn } from "./api.ts";
 
 export function messagesOf(turn: Turn): UIMessage[] {

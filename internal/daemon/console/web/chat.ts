@@ -1,5 +1,5 @@
 // The transcript, and the box below it.
-import type { UIMessage } from "ai-7";
+import type { UIMessage } from "ai";
 import { html, nothing } from "lit";
 import { repeat } from "lit/directives/repeat.js";
 import { offers, type Agent } from "./api.ts";

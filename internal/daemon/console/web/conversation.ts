@@ -6,7 +6,7 @@ import {
   lastAssistantMessageIsCompleteWithToolCalls,
   type ChatState,
   type UIMessage,
-} from "ai-7";
+} from "ai";
 import { call, Refusal, signedFetch, threadsPath, type Turn } from "./api.ts";
 import { messagesOf } from "./history.ts";
 import { messageOf, redraw } from "./view.ts";
