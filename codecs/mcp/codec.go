@@ -14,6 +14,7 @@ import (
 	"slices"
 
 	"agentbridge/internal/codec"
+	"agentbridge/internal/config"
 	"agentbridge/internal/wire/frame"
 	"agentbridge/internal/wire/jsonx"
 	"agentbridge/model"
@@ -26,7 +27,7 @@ const kind = "mcp"
 // Deprecated: this is the bridge's own plumbing. Use agentbridge.New, which serves and calls every protocol.
 var Codec = codec.Codec{
 	Kind: kind,
-	Keys: slices.Concat(codec.EndpointKeys, codec.ProcessKeys, []string{"argument", "arguments", "thread_argument"}),
+	Keys: slices.Concat(codec.EndpointKeys, codec.ProcessKeys, config.KeysOf[config.MCPSessions](), []string{"argument", "arguments", "thread_argument"}),
 	Read: func(r io.Reader, limit int) iter.Seq2[model.ChatEvent, error] {
 		return codec.Decode(frames(r, limit), new(decoder))
 	},

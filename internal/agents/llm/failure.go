@@ -33,9 +33,11 @@ var (
 	saysStaleReasoning = anyCase(`signature|thinking.{0,2} blocks?|encrypted.content|of type 'reasoning'|reasoning_details`)
 	saysContent        = anyCase(`image|\bfile\b|document|\bpdf|audio|media.type|base64|content.?(filter|policy|management)|flagged|moderation|` +
 		`usage polic|safety|invalid.prompt|inappropriate|content exists risk|non-empty|whitespace|too large`)
-	saysFlagged = anyCase(`flagged|moderation`)
-	saysBadKey  = anyCase(`api.key`)
-	saysSetUp   = anyCase(`api.key|credit|billing|quota|(unsupported|unknown|unrecognized) (parameter|value|request argument)|does not support tools|reasoning_effort`)
+	// saysForbiddenContent is OpenRouter's moderation, or a file of Gemini's that has expired.
+	saysForbiddenContent = anyCase(`flagged|moderation|access the file`)
+	saysMedia            = anyCase(`image|audio`)
+	saysBadKey           = anyCase(`api.key`)
+	saysSetUp            = anyCase(`api.key|credit|billing|quota|(unsupported|unknown|unrecognized) (parameter|value|request argument)|does not support tools|reasoning_effort`)
 	// namesTool finds the place of a tool that the provider cannot take.
 	namesTool = anyCase(`function_?declarations\[(\d+)\]|\btools[.\[](\d+)`)
 	// saysNoTools is what GPT-5.6 and later say to tools in Chat Completions.
@@ -58,10 +60,10 @@ func (f *failure) rejected() bool {
 	switch f.status {
 	case http.StatusBadRequest, http.StatusRequestEntityTooLarge, http.StatusUnsupportedMediaType, http.StatusUnprocessableEntity:
 		return true
-	case http.StatusForbidden: // OpenRouter's moderation
-		return saysFlagged.MatchString(f.body)
+	case http.StatusForbidden:
+		return saysForbiddenContent.MatchString(f.body)
 	case http.StatusInternalServerError: // llama.cpp and Ollama answer so to an image that they cannot read
-		return saysContent.MatchString(f.body)
+		return saysMedia.MatchString(f.body)
 	default:
 		return f.err.Kind == model.Refused || f.inStream() && !f.transient()
 	}
@@ -83,7 +85,11 @@ func (f *failure) blamesContent() bool {
 	return f.rejected() && !f.blamesSetUp() && saysContent.MatchString(f.body)
 }
 
-func (f *failure) blamesSetUp() bool { return saysSetUp.MatchString(f.body) }
+// blamesSetUp reads only the start of the error, since some go on to quote the conversation.
+func (f *failure) blamesSetUp() bool {
+	const start = 200
+	return saysSetUp.MatchString(f.err.Said[:min(len(f.err.Said), start)])
+}
 
 // tool returns the place among the request's tools of the one that the error names, or -1.
 func (f *failure) tool() int {
@@ -111,8 +117,8 @@ func (f *failure) advise(r *run, req Request) {
 	})
 	switch {
 	case denied && f.rejected():
-		f.err.Kind, f.err.Detail = model.Refused, "the provider's content filter refused the request"
-	case denied && !callersKey, f.status == http.StatusBadRequest && saysBadKey.MatchString(f.body):
+		f.err.Kind, f.err.Detail = model.Refused, "the provider refused something in the conversation"
+	case denied && !callersKey, f.status == http.StatusBadRequest && f.blamesSetUp() && saysBadKey.MatchString(f.err.Said):
 		f.err.Kind = model.AgentFailed
 		f.err.Detail = fmt.Sprintf("the model's provider refused the bridge's own credentials; whoever runs the bridge should check %s and what it may use", cmp.Or(r.provider.Credentials, r.keyVariables[0]))
 	case saysNoTools.MatchString(f.body):

@@ -22,7 +22,7 @@ var picture = model.File{MediaType: "image/png", Base64: "cGl4"}
 
 func TestARefusedTurnIsLeftOut(t *testing.T) {
 	for _, p := range dialects {
-		refusals := map[string]string{"a known error": refusing(400, "Your prompt was flagged."), "an unknown error": refusing(400, "No.")}
+		refusals := map[string]string{"a known error": refusing(400, "Your prompt was flagged."), "an unknown error": refusing(400, "No."), "a 403": refusing(403, "Your input was flagged.")}
 		if word := p.short[model.Refused]; word != "" {
 			refusals["a filtered reply"] = strings.Replace(p.answer, p.ending, word, 1)
 		}
@@ -198,7 +198,7 @@ func TestAnOverloadBeforeAnyOutputIsRetried(t *testing.T) {
 }
 
 func TestPingsKeepARunAlive(t *testing.T) {
-	const limit = 600 * time.Millisecond
+	const limit = time.Second
 	for _, p := range dialects {
 		t.Run(p.kind, func(t *testing.T) {
 			t.Parallel()

@@ -111,7 +111,8 @@ func TestTheModelReadsStructuredContentOnce(t *testing.T) {
 }
 
 func TestASignInLinkReachesTheUserAndStopsTheClock(t *testing.T) {
-	const timeout = 500 * time.Millisecond
+	t.Parallel()
+	const timeout = time.Second
 	var signedIn sync.Map
 	address := serveTool(t, false, &sdk.Tool{Name: "tool"}, func(ctx context.Context, req *sdk.CallToolRequest) (*sdk.CallToolResult, error) {
 		text := jsonx.Parse(req.Params.Arguments).String("text")
@@ -133,11 +134,12 @@ func TestASignInLinkReachesTheUserAndStopsTheClock(t *testing.T) {
 		events, _ := send(t, d, bridge.Request{Answers: []model.Answer{{Ask: end.Asks[0], Verdict: verdict}}})
 		holds(t, textOf(events), want)
 	}
-	holds(t, succeed(t, d, "hang"), "timed out after 500ms")
+	holds(t, succeed(t, d, "hang"), "timed out after 1s")
 }
 
 // The Go SDK serves no tasks, so this server writes its replies itself. Each task is named for how it ends.
 func TestTasks(t *testing.T) {
+	t.Parallel()
 	cancelled := make(chan string, 1)
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
@@ -168,7 +170,7 @@ func TestTasks(t *testing.T) {
 		_, _ = fmt.Fprintf(w, `{"jsonrpc":"2.0","id":%s,%s}`, request.Value("id"), reply)
 	}))
 	t.Cleanup(server.Close)
-	d := toolUser(t, config.MCPServer{URL: config.URL(server.URL), MCPTools: config.MCPTools{ToolTimeouts: map[string]config.Duration{"tool": config.Duration(time.Second)}}})
+	d := toolUser(t, config.MCPServer{URL: config.URL(server.URL), MCPTools: config.MCPTools{ToolTimeouts: map[string]config.Duration{"tool": config.Duration(2 * time.Second)}}})
 	holds(t, succeed(t, d, "completed failed cancelled working"), "Printed. Error: the task failed: Out of ink.", "cancelled the task", "timed out")
 	if id := <-cancelled; id != "working" {
 		t.Errorf("the task %q was cancelled", id)

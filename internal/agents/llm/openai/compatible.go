@@ -28,7 +28,7 @@ var (
 )
 
 var (
-	azure   = regexp.MustCompile(`\.azure(-api)?\.(com|us|cn|net)(/|$)|/openai/deployments/`)
+	azure   = regexp.MustCompile(`\.azure(-api)?\.(com|us|cn|net)(/|$)|/openai(/|$)`)
 	mistral = regexp.MustCompile(`(mi[sx]|magis|minis|codes|devs|pix|vox)tral`)
 )
 
