@@ -53,6 +53,9 @@ func Copy(ctx context.Context, dir, address string) (copied Copied, err error) {
 	for i := 0; i < len(keys) && err == nil; i++ {
 		err = errors.Join(copied.add(ctx, from, to, keys[i]), ctx.Err())
 	}
+	if err == nil {
+		err = copyLedgers(ctx, from, to)
+	}
 	return copied, err
 }
 

@@ -46,7 +46,7 @@ CREATE TABLE agentbridge_webhooks (
 	thread bigint REFERENCES agentbridge_threads ON DELETE CASCADE, seq bigint, id bytea, sealed bytea NOT NULL, told text NOT NULL,
 	seen bigint NOT NULL DEFAULT 0, claimed bigint NOT NULL DEFAULT 0, done boolean NOT NULL DEFAULT false,
 	PRIMARY KEY (thread, seq, id));
-CREATE INDEX agentbridge_webhooks_waiting ON agentbridge_webhooks (claimed) WHERE NOT done;`,
+CREATE INDEX agentbridge_webhooks_waiting ON agentbridge_webhooks (claimed) WHERE NOT done;` + postgresLedgers,
 }
 
 // statementTime bounds one statement, so that a database that hangs does not hang the bridge.

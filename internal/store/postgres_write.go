@@ -79,11 +79,20 @@ func oneStatement(writes []pendingWrite) int {
 		for _, record := range w.Records {
 			size += len(record.Data)
 		}
+		for _, entry := range w.Audit {
+			size += len(entry.Body)
+		}
 	}
 	return len(writes)
 }
 
-const writeStatement = `
+// A statement's result is the threads whose write was made.
+const (
+	writeStatement       = writeThreads + " TABLE won"
+	writeLedgerStatement = writeThreads + writeLedgers + " TABLE won"
+)
+
+const writeThreads = `
 WITH change AS (
 	SELECT * FROM unnest($1::bigint[], $2::bigint[], $3::bigint[], $4::bigint[], $5::text[], $6::text[], $7::bytea[], $8::bytea[], $9::bytea[], $10::bytea[])
 		AS change (ref, was, epoch, updated, lease, owner, principal, agent, id, head)
@@ -107,8 +116,7 @@ WITH change AS (
 	INSERT INTO agentbridge_records SELECT *
 	FROM unnest($19::bigint[], $20::bigint[], $21::bigint[], $22::bytea[]) AS r (thread, turn, epoch, data)
 	WHERE thread IN (TABLE won)
-)
-TABLE won`
+)`
 
 // commit gives writes one statement. If the server refuses that, as in a deadlock
 // with another replica, each is tried alone.
@@ -123,7 +131,11 @@ func (p *postgres) commit(writes []pendingWrite) {
 			records.add([]int64{w.Ref, int64(r.Turn), r.Epoch}, nil, r.Data)
 		}
 	}
-	won, err := fetch(context.Background(), p, column[int64], writeStatement, slices.Concat(threads.args(), turns.args(), records.args())...)
+	text, ledgers := writeStatement, ledgerArrays(writes)
+	if ledgers != nil {
+		text = writeLedgerStatement
+	}
+	won, err := fetch(context.Background(), p, column[int64], text, slices.Concat(threads.args(), turns.args(), records.args(), ledgers)...)
 	_, refused := errors.AsType[*pgconn.PgError](err)
 	slices.Sort(won)
 	for i, w := range writes {

@@ -56,7 +56,7 @@ CREATE TABLE secret (one INTEGER PRIMARY KEY, value BLOB NOT NULL);
 CREATE TRIGGER thread_forgotten AFTER DELETE ON threads BEGIN
 	DELETE FROM words WHERE rowid = old.ref;
 	DELETE FROM webhooks WHERE thread = old.ref;
-END;`,
+END;` + sqliteLedgers,
 }
 
 // File is the name of the database in its folder.

@@ -92,7 +92,7 @@ func (s *sqlite) write(c Change) (err error) {
 			n++
 		}
 	}
-	return nil
+	return s.writeLedger(c)
 }
 
 func (s *sqlite) Delete(_ context.Context, ref, epoch int64) error {

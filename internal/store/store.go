@@ -23,6 +23,8 @@ func errNewer(version, known int) error {
 // concurrent use, and applies one caller's operations on a thread in the order of the calls.
 type Store interface {
 	Webhooks
+	Ledgers
+	Asking
 
 	// Thread returns a thread with its turns, as of one moment. One that does not exist has Epoch 0.
 	Thread(ctx context.Context, key Key) (Thread, error)
@@ -138,6 +140,7 @@ func joinPieces(pieces []Record) (records []Record) {
 type Change struct {
 	Thread
 	Records []Record
+	Ledger
 }
 
 // IndexEntry gives the words that a thread had at its Epoch. Each is made of letters and digits.
