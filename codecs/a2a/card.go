@@ -1,8 +1,10 @@
 package a2a
 
 import (
+	"bytes"
 	"cmp"
 	"context"
+	"fmt"
 	"net/http"
 	"net/url"
 	"slices"
@@ -60,7 +62,10 @@ func (s *server) serveCard(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	w.Header().Set("Cache-Control", "private, max-age=60") // its address comes from the request's headers
-	writeJSON(w, "application/json", http.StatusOK, s.security(agent.Name).Merge(body).Close())
+	body = s.security(agent.Name).Merge(body).Close()
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("ETag", fmt.Sprintf(`"%x"`, checksum(0, body)))
+	http.ServeContent(w, r, "", time.Time{}, bytes.NewReader(body))
 }
 
 func (s *server) describe(r *http.Request, agent bridge.Agent) (about model.Description, extra cardExtra) {

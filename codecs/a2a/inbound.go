@@ -39,7 +39,9 @@ type server struct {
 func mount(shared *codec.Server) {
 	s := &server{Server: shared, pushes: newPushes(shared)}
 	go s.pushes.sweep(s.Life)
-	s.Mux.Handle("POST /agents/{agent}/a2a", s.handler((*exchange).serveJSONRPC, reply{}))
+	for _, route := range []string{"/agents/{agent}/a2a", "/agents/{agent}/a2a/{$}"} {
+		s.Mux.Handle("POST "+route, s.handler((*exchange).serveJSONRPC, reply{}))
+	}
 	for _, method := range []string{http.MethodGet, http.MethodPost, http.MethodDelete} {
 		s.Mux.Handle(method+" "+restRoute, s.handler((*exchange).serveREST, reply{rest: true}))
 	}
@@ -92,7 +94,7 @@ func (x *exchange) serveJSONRPC() error {
 		if jsonx.Valid(body) {
 			return a2a.NewError(a2a.ErrInvalidRequest, "the request must be one JSON-RPC object")
 		}
-		return a2a.NewError(a2a.ErrParseError, "the request is "+err.Error())
+		return x.notJSON(err)
 	}
 	if !validID.Match(request.Peek("id")) {
 		return a2a.NewError(a2a.ErrInvalidRequest, "id must be a string or a number")
@@ -111,14 +113,15 @@ func (x *exchange) serveJSONRPC() error {
 		return a2a.NewError(a2a.ErrVersionNotSupported, "this A2A-Version is not supported; use 1.0 or 0.3")
 	case jsonx.IsNull(params):
 		params = []byte("{}")
-		body = jsonx.Open(nil).Raw("params", params).Merge(body).Close()
 	case !jsonx.IsObject(params):
 		return model.Errorf(model.Invalid, "params must be an object")
 	}
 
-	switch {
-	case is(methodSend, methodStream):
+	if is(methodSend, methodStream) {
 		return x.send(params, is(methodStream))
+	}
+	params = camelCased(params)
+	switch {
 	case is(methodGet, methodCancel, methodSubscribe) && jsonx.Parse(params).String("id") == "":
 		return model.Errorf(model.Invalid, "params.id must be the id of a task")
 	case is(methodSubscribe):
@@ -133,9 +136,28 @@ func (x *exchange) serveJSONRPC() error {
 	if x.legacy {
 		newHandler = a2av0.NewJSONRPCHandler
 	}
-	x.r.Body = io.NopCloser(bytes.NewReader(body))
+	x.r.Body = io.NopCloser(bytes.NewReader(jsonx.Open(nil).Raw("params", params).Merge(body).Close()))
 	newHandler(tasks{exchange: x}).ServeHTTP(x.w, x.r)
 	return nil
+}
+
+// notJSON is the error for a body that cannot be parsed. One that can is served whatever its Content-Type.
+func (x *exchange) notJSON(err error) error {
+	if given := x.r.Header.Get("Content-Type"); given != "" && !strings.Contains(given, "json") {
+		return a2a.NewError(a2a.ErrUnsupportedContentType, "the request must be application/json")
+	}
+	return a2a.NewError(a2a.ErrParseError, "the request is "+err.Error())
+}
+
+var snakeJoint = regexp.MustCompile(`_[a-z]`)
+
+// camelCased renames members such as task_id, which ProtoJSON allows and the SDK does not read.
+func camelCased(params []byte) []byte {
+	renamed := map[string]any{}
+	for name, value := range members(params) {
+		renamed[snakeJoint.ReplaceAllStringFunc(name, func(joint string) string { return strings.ToUpper(joint[1:]) })] = value
+	}
+	return jsonx.Marshal(renamed)
 }
 
 func (x *exchange) writeJSON(status int, body []byte) {
@@ -143,13 +165,9 @@ func (x *exchange) writeJSON(status int, body []byte) {
 	if x.rest && strings.Contains(x.r.Header.Get("Accept"), restMediaType) {
 		mediaType = restMediaType
 	}
-	writeJSON(x.w, mediaType, status, body)
-}
-
-func writeJSON(w http.ResponseWriter, mediaType string, status int, body []byte) {
-	w.Header().Set("Content-Type", mediaType)
-	w.WriteHeader(status)
-	_, _ = w.Write(body) // it fails only if the client has left
+	x.w.Header().Set("Content-Type", mediaType)
+	x.w.WriteHeader(status)
+	_, _ = x.w.Write(body) // it fails only if the client has left
 }
 
 func (x *exchange) send(params []byte, streams bool) error {

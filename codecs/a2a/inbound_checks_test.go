@@ -94,6 +94,7 @@ func TestListTasksChecksItsArguments(t *testing.T) {
 		contains(t, fetch(t, base+"/a2a", rpc("ListTasks", `{"`+name+`":`+value+`}`)), "HTTP 200", "-32602", name)
 		contains(t, fetch(t, base+"/a2a/rest/tasks?"+name+"="+strings.Trim(value, `"`), ""), "HTTP 400", "INVALID_ARGUMENT", name)
 	}
+	contains(t, fetch(t, base+"/a2a", rpc("ListTasks", `{"page_size":0}`)), "-32602", "pageSize")
 	contains(t, fetch(t, base+"/a2a", rpc("ListTasks", `{"pageToken":"7"}`)), "-32602", "earlier page")
 }
 
@@ -101,6 +102,7 @@ func TestRESTRefusals(t *testing.T) {
 	_, base := serveScripted(t)
 	rest := base + "/a2a/rest/"
 	contains(t, fetch(t, rest+"message:send", `{`), "HTTP 400", "PARSE_ERROR")
+	contains(t, fetch(t, rest+"message:send", `Hi`, "Content-Type", "text/plain"), "HTTP 415", "CONTENT_TYPE_NOT_SUPPORTED")
 	contains(t, fetch(t, rest+"message:send", `{}`), "HTTP 400", "message is required")
 	contains(t, fetch(t, rest+"message:stream", userMessage(says("busy"))), "HTTP 429 retry=7", "RESOURCE_EXHAUSTED")
 	contains(t, fetch(t, rest+"tasks/unknown:subscribe", ""), "HTTP 404", "TASK_NOT_FOUND")

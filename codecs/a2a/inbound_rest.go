@@ -31,7 +31,7 @@ func (x *exchange) serveREST() error {
 	switch {
 	case posts && (path == "message:send" || path == "message:stream"):
 		if err := new(jsonx.Object).Parse(body); err != nil {
-			return a2a.NewError(a2a.ErrParseError, "the request is "+err.Error())
+			return x.notJSON(err)
 		}
 		return x.send(body, path == "message:stream")
 	case ofTask && subscribes && x.r.Method != http.MethodDelete:

@@ -269,7 +269,7 @@ func TestRefusals(t *testing.T) {
 	} {
 		contains(t, fetch(t, base+"/a2a", body), wants...)
 	}
-	contains(t, fetch(t, base+"/a2a", rpc("GetTask", `{"id":"t"}`), a2a.SvcParamVersion, "2.0"), "-32009")
+	contains(t, fetch(t, base+"/a2a/", rpc("GetTask", `{"id":"t"}`), a2a.SvcParamVersion, "2.0"), "-32009")
 }
 
 func TestCard(t *testing.T) {

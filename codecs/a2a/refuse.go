@@ -25,13 +25,17 @@ var errorForms = map[error]struct {
 	a2a.ErrTaskNotCancelable:            {codeNotCancelable, http.StatusBadRequest},
 	a2a.ErrPushNotificationNotSupported: {codeNoPush, http.StatusBadRequest},
 	a2a.ErrUnsupportedOperation:         {codeUnsupported, http.StatusBadRequest},
+	a2a.ErrUnsupportedContentType:       {codeContentType, http.StatusUnsupportedMediaType},
 	a2a.ErrExtensionSupportRequired:     {codeExtensionRequired, http.StatusBadRequest},
 	a2a.ErrVersionNotSupported:          {codeVersion, http.StatusBadRequest},
 	a2a.ErrUnauthenticated:              {codeInternal, http.StatusUnauthorized},
 	a2a.ErrUnauthorized:                 {codeInternal, http.StatusForbidden},
 }
 
-const codeExtensionRequired = -32008
+const (
+	codeContentType       = -32005
+	codeExtensionRequired = -32008
+)
 
 // statusNames are google.rpc's names for HTTP statuses.
 var statusNames = map[int]string{
@@ -40,6 +44,7 @@ var statusNames = map[int]string{
 	http.StatusForbidden:             "PERMISSION_DENIED",
 	http.StatusNotFound:              "NOT_FOUND",
 	http.StatusRequestEntityTooLarge: "RESOURCE_EXHAUSTED",
+	http.StatusUnsupportedMediaType:  "INVALID_ARGUMENT",
 	http.StatusTooManyRequests:       "RESOURCE_EXHAUSTED",
 	http.StatusServiceUnavailable:    "UNAVAILABLE",
 }
