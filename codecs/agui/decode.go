@@ -326,7 +326,7 @@ func readSubagentEnd(o *jsonx.Object) model.SubagentEnd {
 
 func (d *decoder) custom(o *jsonx.Object, data []byte, emit emitter) {
 	noted, name, value, subagent := readNotes(o), o.String("name"), orNull(o.Raw("value")), o.String("subagentRunId")
-	if name == legacyInterrupt && d.dialect != "" {
+	if name == legacyInterrupt && dialectNamed(d.dialect).asks != nil {
 		d.legacy = append(d.legacy, withoutNulls(data))
 		return
 	}

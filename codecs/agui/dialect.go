@@ -24,7 +24,7 @@ type dialect struct {
 }
 
 // dialects are in the order in which they are tried. Mastra once sent LangGraph's on_interrupt too.
-var dialects = []*dialect{&mastraDialect, &langGraphDialect}
+var dialects = []*dialect{&mastraDialect, &langGraphDialect, &pydanticDialect}
 
 // plainDialect is that of an agent which is known only by its protocol.
 var plainDialect dialect

@@ -212,7 +212,7 @@ func (r *run) tear(open bool) {
 // triesUUID gives the thread an id that is a UUID if the agent has failed for want of one.
 // The client's own id comes first, since most agents take any, and apps look threads up by it.
 func (r *run) triesUUID(call model.Call, failure error) bool {
-	if r.at.Thread != "" || uuid.Validate(call.ThreadID) == nil || !strings.Contains(strings.ToLower(failure.Error()), "uuid") {
+	if r.at.Thread != "" || slices.ContainsFunc(call.Answers, isQuestion) || uuid.Validate(call.ThreadID) == nil || !strings.Contains(strings.ToLower(failure.Error()), "uuid") {
 		return false
 	}
 	r.at.Thread = uuid.NewString()

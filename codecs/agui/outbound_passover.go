@@ -14,7 +14,7 @@ import (
 // Frameworks drop the message of a run that resumes, or take it for the answer.
 func (r *run) passesOver(call model.Call) bool {
 	return len(call.New) > 0 && slices.ContainsFunc(call.Answers, func(answer model.Answer) bool {
-		return isQuestion(answer) && (answer.Verdict != model.Granted || r.at.Dialect != "")
+		return isQuestion(answer) && (answer.Verdict != model.Granted || dialectNamed(r.at.Dialect).keepsHistory)
 	})
 }
 

@@ -15,7 +15,7 @@ const notRunText = "This call was not run."
 func amend(b jsonx.Builder, sent *jsonx.Object, call model.Call, shape version) (jsonx.Builder, bool) {
 	placed := true
 	edit := func(messages []model.JSON) [][]byte {
-		a := amender{answers: slices.Clone(call.Answers), continues: len(call.New) == 0, shape: shape, closesAll: leavesCallsOpen(call)}
+		a := amender{answers: slices.Clone(call.Answers), continues: len(call.New) == 0, shape: shape}
 		edited := make([][]byte, len(messages))
 		for i, message := range slices.Backward(messages) {
 			edited[i] = a.message(message)
@@ -42,8 +42,6 @@ type amender struct {
 	answers   []model.Answer
 	continues bool
 	shape     version
-	// closesAll says that no call without a result will ever have one.
-	closesAll bool
 }
 
 func (a *amender) message(message []byte) []byte {
@@ -124,11 +122,14 @@ func (a *amender) part(part []byte) []byte {
 	}
 	b := jsonx.Open(nil)
 	switch {
+	case jsonx.ToText(o.Peek("errorText")) == parkedText: // our encoder put it so, and marked it as the provider's
+		o.Skip("providerExecuted")
+		b = b.String("state", "output-error").String("errorText", notRunText)
 	case state == "output-denied" && string(approval.Peek("approved")) == "false":
 		return nil
 	case isOver(state) && hasApproval:
 		b = b.String("state", state)
-	case isOver(state), !a.closesAll && !hasApproval && state == "input-available" && string(o.Peek("providerExecuted")) == "true":
+	case isOver(state), !hasApproval && state == "input-available" && string(o.Peek("providerExecuted")) == "true":
 		return nil // a provider may give its result in a later reply
 	default:
 		reason := notRunText

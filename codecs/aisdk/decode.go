@@ -148,6 +148,9 @@ func (d *decoder) text(kind string, emit func(model.ChatEvent)) {
 
 func (d *decoder) control(kind string, data []byte, emit func(model.ChatEvent)) {
 	metadata := d.chunk.Value("messageMetadata")
+	if d.dialect == "" && !d.plain && isPydantic(metadata) {
+		d.dialect = pydanticDialect
+	}
 	switch kind {
 	case "start":
 		// Each stream that a server merges into its reply may have a start and a finish.

@@ -46,11 +46,6 @@ func (d *decoder) mastra(part model.Data, emit func(model.ChatEvent)) {
 	emit(model.Asked{Ask: ask})
 }
 
-// leavesCallsOpen reports whether the agent may have paused before a call, and never come to it.
-func leavesCallsOpen(call model.Call) bool {
-	return cmp.Or(codec.DialectAt(call.Checkpoint), codec.DialectAt(call.Replaced)) == mastraDialect
-}
-
 // mastraResumed returns the answer with which a call resumes a run of Mastra's by keys of the body.
 func mastraResumed(call model.Call) (answer model.Answer, run string) {
 	i := slices.IndexFunc(call.Answers, func(a model.Answer) bool { return jsonx.Parse(a.Ask.Extra.For(protocol)).Peek(mastraRun) != nil })

@@ -16,18 +16,19 @@ import (
 type outbound struct {
 	endpoint  codec.Endpoint
 	eventSize int
-	plain     bool
+	// dialect is the agent's setting, which is empty for auto.
+	dialect string
 	// version is that of the agent's last reply, or zero.
 	version atomic.Int32
 }
 
 func dial(target codec.Target) (model.Agent, error) {
-	dialect, err := target.Dialect(mastraDialect)
+	dialect, err := target.Dialect(mastraDialect, pydanticDialect)
 	if err != nil {
 		return nil, err
 	}
 	endpoint, err := target.Endpoint(target.Address)
-	return &outbound{endpoint: endpoint, eventSize: target.EventSize, plain: dialect == codec.NoDialect}, err
+	return &outbound{endpoint: endpoint, eventSize: target.EventSize, dialect: dialect}, err
 }
 
 // Describe can say only what the protocol allows: it has no route to ask an agent.
@@ -54,7 +55,10 @@ func (o *outbound) Run(ctx context.Context, call model.Call) iter.Seq2[model.Cha
 			return
 		}
 		defer func() { _ = resp.Body.Close() }()
-		d := &decoder{plain: o.plain}
+		d := &decoder{plain: o.dialect == codec.NoDialect}
+		if !d.plain {
+			d.dialect = o.dialect
+		}
 		found, events := sniff(resp.Body, o.eventSize, d)
 		if found != 0 {
 			o.version.Store(int32(found))
@@ -64,17 +68,22 @@ func (o *outbound) Run(ctx context.Context, call model.Call) iter.Seq2[model.Cha
 				return
 			}
 		}
+		remembered := codec.DialectAt(call.Checkpoint)
 		for event, err := range events {
-			if _, isAsk := event.(model.Asked); isAsk && d.dialect != codec.DialectAt(call.Checkpoint) && d.dialect != "" {
-				due = append(due, model.Checkpoint{Value: jsonx.Open(nil).Int("version", int64(found)).String("dialect", d.dialect).Close()})
+			if d.dialect != remembered && d.dialect != "" {
+				remembered = d.dialect
+				if !yield(model.Checkpoint{Value: jsonx.Open(nil).Int("version", int64(found)).String("dialect", d.dialect).Close()}, nil) {
+					return
+				}
+			}
+			if _, opens := event.(model.Accepted); !opens && due != nil {
+				if slices.ContainsFunc(due, func(event model.ChatEvent) bool { return !yield(event, nil) }) {
+					return
+				}
+				due = nil
 			}
 			if !yield(event, err) {
 				return
-			}
-			for ; len(due) > 0; due = due[1:] {
-				if !yield(due[0], nil) {
-					return
-				}
 			}
 		}
 	}

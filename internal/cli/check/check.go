@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/google/uuid"
@@ -301,7 +302,10 @@ func (k *checker) cancel(ctx context.Context) *turn {
 	t := &turn{thread: uuid.NewString(), cancels: true}
 	k.wire.Linger(0) // hanging up is how some protocols cancel
 	key := bridge.ThreadKey{Agent: k.agent.Name, ID: t.thread}
-	timer := time.AfterFunc(quietTime, func() { _ = k.bridge.Cancel(ctx, key, "") }) // the ending tells whether it was in time
+	var once sync.Once
+	timer := time.AfterFunc(quietTime, func() {
+		once.Do(func() { _ = k.bridge.Cancel(ctx, key, "") }) // the ending tells whether it was in time
+	})
 	k.converse(ctx, t, k.LongMessage, func(event model.ChatEvent) {
 		switch event.(type) {
 		case model.TextDelta, model.ToolStart, model.Activity:
@@ -309,6 +313,7 @@ func (k *checker) cancel(ctx context.Context) *turn {
 		}
 	})
 	timer.Stop()
+	once.Do(func() {}) // no cancel is left to reach the next turn
 	k.hear(t)
 	k.wire.Linger(lingerTime)
 	if t.end.Outcome != model.Cancelled {
