@@ -62,12 +62,22 @@ func (c Command) Path() (string, error) {
 	if filepath.Base(program) != program {
 		return c.executable(program)
 	}
-	for _, dir := range filepath.SplitList(c.Env["PATH"]) {
+	for _, dir := range filepath.SplitList(searchPath(c.Env, runtime.GOOS)) {
 		if path, err := c.executable(filepath.Join(dir, program)); err == nil {
 			return path, nil
 		}
 	}
 	return exec.LookPath(program)
+}
+
+// searchPath returns the PATH among the variables. Windows takes names in any case, and its own is Path.
+func searchPath(env map[string]string, system string) (path string) {
+	for _, name := range slices.Sorted(maps.Keys(env)) { // the last wins, as in the program's environment
+		if name == "PATH" || system == "windows" && strings.EqualFold(name, "PATH") {
+			path = env[name]
+		}
+	}
+	return path
 }
 
 func (c Command) executable(path string) (string, error) {

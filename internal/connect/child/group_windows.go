@@ -2,6 +2,7 @@ package child
 
 import (
 	"os/exec"
+	"path/filepath"
 	"sync"
 	"syscall"
 	"unsafe"
@@ -29,8 +30,7 @@ func startGroup(cmd *exec.Cmd) (*group, error) {
 	limits.BasicLimitInformation.LimitFlags = windows.JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE
 	_, err = windows.SetInformationJobObject(job, windows.JobObjectExtendedLimitInformation, uintptr(unsafe.Pointer(&limits)), uint32(unsafe.Sizeof(limits)))
 	if err == nil {
-		cmd.SysProcAttr = &syscall.SysProcAttr{CreationFlags: windows.CREATE_NEW_PROCESS_GROUP}
-		err = cmd.Start()
+		err = start(cmd)
 	}
 	if err != nil {
 		g.kill()
@@ -39,6 +39,22 @@ func startGroup(cmd *exec.Cmd) (*group, error) {
 	// This fails only for a program that has ended already.
 	_ = cmd.Process.WithHandle(func(process uintptr) { _ = windows.AssignProcessToJobObject(job, windows.Handle(process)) })
 	return g, nil
+}
+
+func start(cmd *exec.Cmd) error {
+	cmd.SysProcAttr = &syscall.SysProcAttr{CreationFlags: windows.CREATE_NEW_PROCESS_GROUP}
+	if isBatchFile(cmd.Path) {
+		line, err := batchCommandLine(cmd.Path, cmd.Args[1:])
+		if err != nil {
+			return err
+		}
+		system, err := windows.GetSystemDirectory()
+		if err != nil {
+			return err
+		}
+		cmd.Path, cmd.SysProcAttr.CmdLine = filepath.Join(system, "cmd.exe"), line
+	}
+	return cmd.Start()
 }
 
 func (g *group) terminate() { g.kill() }
