@@ -1,4 +1,6 @@
-.PHONY: build console test race lint interop conformance models live live-ci fixtures goldens replicas trials bench fuzz dist packages
+.PHONY: build console test race lint interop conformance models frameworks frameworks-ci live live-ci fixtures goldens replicas trials bench fuzz dist packages
+
+CONSOLE = internal/daemon/console/web
 
 build:
 	CGO_ENABLED=0 go build -o bin/agentbridge ./cmd/agentbridge
@@ -11,24 +13,32 @@ race:
 	go test -race ./...
 
 # The targets below need Node 22 or later, and lint needs golangci-lint too.
-lint: interop/node_modules interop/apps/node_modules
+lint: interop/node_modules interop/apps/node_modules $(CONSOLE)/node_modules
 	go vet -tags postgres,packages ./...
 	golangci-lint run
 	cd interop && npm run lint
+	cd $(CONSOLE) && npm run lint
 	cd interop && npx tsc -p apps && npx prettier --check --log-level warn ../examples/web-chat
 	interop/node_modules/.bin/oxlint --deny-warnings -c interop/.oxlintrc.json examples/web-chat
 
 # The result is committed, so that building the binary needs no Node.
-console: interop/node_modules
-	cd interop && node browser/console/build.ts
+console: $(CONSOLE)/node_modules
+	cd $(CONSOLE) && npm run build
 
-interop: build interop/node_modules interop/apps/node_modules
+interop: build interop/node_modules interop/apps/node_modules $(CONSOLE)/node_modules
 	cd interop && AGENTBRIDGE=$(CURDIR)/bin/agentbridge npm test
 	cd interop && AGENTBRIDGE=$(CURDIR)/bin/agentbridge node --test --test-reporter=dot --test-concurrency=2 'apps/*.test.ts'
 
 # Model-backed agents against strict stand-ins for the providers, with real MCP servers.
 models: build interop/node_modules
 	cd interop/models && npm ci && ../node_modules/.bin/tsc && AGENTBRIDGE=$(CURDIR)/bin/agentbridge node --test --test-reporter=dot '*.test.ts'
+
+# One support agent in each real framework, driven by every client. CI runs LangGraph and Mastra, from two clients.
+frameworks: build interop/node_modules
+	cd interop/frameworks && npm ci && ../node_modules/.bin/tsc && AGENTBRIDGE=$(CURDIR)/bin/agentbridge node --test --test-reporter=dot frameworks.test.ts
+
+frameworks-ci: build interop/node_modules
+	cd interop/frameworks && npm ci --omit=dev && FRAMEWORKS=langgraph,mastra QUICK=1 AGENTBRIDGE=$(CURDIR)/bin/agentbridge node --test --test-reporter=dot frameworks.test.ts
 
 # Real coding agents against a scripted model. They take 1.4 GB on disk, so CI has only Gemini CLI.
 live: build interop/node_modules
@@ -44,6 +54,7 @@ conformance: build interop/node_modules
 # Records the fixtures again from the official SDKs.
 fixtures: build interop/node_modules
 	cd interop && npm run record
+	cd interop/frameworks && npm ci && node record.ts
 	$(MAKE) goldens
 
 goldens:
@@ -53,10 +64,12 @@ goldens:
 NEWEST ?= 1
 replicas: interop/node_modules
 	go test -tags postgres -parallel 4 ./internal/store
+	go test -tags postgres -run ReleasedDatabases ./bridge
 	NEWEST=$(NEWEST) go test -tags postgres -parallel 4 -timeout 30m -run 'Replica|Rolling|Nginx' ./internal/testkit/rig/trials
 
 # The long forms of what `make test` runs briefly.
 trials:
+	SEQUENCES=100000 PLANT_FAULTS=1 go test -v -count=1 -timeout 2h -run Simulat ./bridge
 	KILLS=200 SOAK_ROUNDS=1000 go test -v -count=1 -timeout 1h ./internal/testkit/rig/trials
 
 # Linux only. With TAGS=postgres it also measures that store.
@@ -84,10 +97,6 @@ dist:
 packages:
 	go test -tags packages -count=1 -timeout 30m -run TestPackages ./internal/testkit/rig/trials
 
-interop/node_modules: interop/package-lock.json
-	cd interop && npm ci
-	touch $@
-
-interop/apps/node_modules: interop/apps/package-lock.json
-	cd interop/apps && npm ci
+%/node_modules: %/package-lock.json
+	cd $* && npm ci
 	touch $@
