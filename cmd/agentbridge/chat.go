@@ -18,12 +18,13 @@ import (
 
 func newChat() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "chat KIND:TARGET|NAME [MESSAGE]",
+		Use:   "chat URL|KIND:TARGET|NAME [MESSAGE]",
 		Short: "Talk to an agent from the terminal",
 		Long: `Talk to an agent of any kind, or to one that --config names. Ctrl-C cancels a turn, and Ctrl-D leaves.
 Only answers go to standard output. With MESSAGE there is one turn, and the exit status is 1
 if that fails, is cancelled, or has a question that nobody is there to answer.`,
 		Example: `  agentbridge chat demo:
+  agentbridge chat http://127.0.0.1:8000/
   agentbridge chat 'acp:opencode acp'
   agentbridge chat planner --config agentbridge.yaml "Plan my week" > week.md`,
 		Args: cobra.RangeArgs(1, 2),
@@ -33,7 +34,7 @@ if that fails, is cancelled, or has a question that nobody is there to answer.`,
 		if len(args) == 2 && strings.TrimSpace(args[1]) == "" {
 			return errors.New("MESSAGE is empty")
 		}
-		cfg, name, err := s.loadAgent(args[0])
+		cfg, name, err := s.loadAgent(cmd, args[0])
 		if err != nil {
 			return err
 		}
@@ -41,7 +42,7 @@ if that fails, is cancelled, or has a question that nobody is there to answer.`,
 		stdin, stdout, stderr := cmd.InOrStdin(), cmd.OutOrStdout(), cmd.ErrOrStderr()
 		d, err := daemon.New(cfg, agentbridge.Codecs(), newLog(stderr, cfg.LogLevel), nil)
 		if err != nil {
-			return err
+			return withRightKind(cmd, cfg, name, err)
 		}
 		ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGTERM, syscall.SIGHUP)
 		defer stop()
@@ -61,6 +62,9 @@ if that fails, is cancelled, or has a question that nobody is there to answer.`,
 				chat.Screen.Say("Talking to " + name + ". Ctrl-C cancels a turn, and Ctrl-D leaves.\n")
 			}
 			err = chat.Converse(ctx)
+		}
+		if isNoAnswer(err) {
+			err = withRightKind(cmd, cfg, name, err)
 		}
 		now, cancel := context.WithCancel(context.WithoutCancel(ctx))
 		cancel()

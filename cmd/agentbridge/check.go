@@ -18,7 +18,6 @@ import (
 	"agentbridge"
 	"agentbridge/bridge"
 	"agentbridge/internal/cli/check"
-	"agentbridge/internal/codec"
 	"agentbridge/internal/config"
 	"agentbridge/internal/daemon"
 	"agentbridge/internal/wire/capture"
@@ -26,13 +25,13 @@ import (
 
 func newCheck() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "check KIND:TARGET|NAME",
+		Use:   "check URL|KIND:TARGET|NAME",
 		Short: "Test an agent against its protocol",
 		Long: `Send an agent up to ten messages, and hold its replies against the rules of its protocol.
 Without --approve it refuses all that the agent asks, but cannot stop a tool that the agent runs unasked.
 The exit status is 1 if the agent broke a rule, or could not be tested.
 KIND is one of ` + strings.Join(check.Checkable(), ", ") + ".",
-		Example: `  agentbridge check agui:http://127.0.0.1:8000/
+		Example: `  agentbridge check http://127.0.0.1:8000/
   agentbridge check 'acp:opencode acp' --message 'Read README.md' --json`,
 		Args: cobra.ExactArgs(1),
 	}
@@ -51,13 +50,15 @@ KIND is one of ` + strings.Join(check.Checkable(), ", ") + ".",
 			if t.agent.Protocol == "mcp" && t.settings.ThreadArgument == "" {
 				options.NoThreads = "an MCP tool has no threads, unless thread_argument names an argument for them"
 			}
-			codecs := agentbridge.Codecs()
-			c := codecs[slices.IndexFunc(codecs, func(c codec.Codec) bool { return c.Kind == t.agent.Protocol })]
-			report, err := check.Run(ctx, c, t.agent, t.wire, options)
+			report, err := check.Run(ctx, codecOf(t.agent.Protocol), t.agent, t.wire, options)
 			if err != nil {
 				return err
 			}
-			return writeReport(cmd.OutOrStdout(), report, *asJSON)
+			err = writeReport(cmd.OutOrStdout(), report, *asJSON)
+			if err != nil && !report.Answered {
+				return unanswered{err}
+			}
+			return err
 		})
 	}
 	return cmd
@@ -91,7 +92,7 @@ type tapped struct {
 
 // tap dials the agent that an argument names, and works with it until a signal comes.
 func (s *settings) tap(cmd *cobra.Command, arg string, kinds []string, work func(context.Context, tapped) error) error {
-	cfg, name, err := s.loadAgent(arg)
+	cfg, name, err := s.loadAgent(cmd, arg)
 	if err != nil {
 		return err
 	}
@@ -100,10 +101,13 @@ func (s *settings) tap(cmd *cobra.Command, arg string, kinds []string, work func
 		return fmt.Errorf("%s takes an agent of the kinds %s, and not %s; serve it, and name one of its routes", cmd.Name(), strings.Join(kinds, ", "), kind)
 	}
 	if t.agent, t.wire, err = daemon.Tap(cfg, agentbridge.Codecs(), newLog(cmd.ErrOrStderr(), cfg.LogLevel), name); err != nil {
-		return err
+		return withRightKind(cmd, cfg, name, err)
 	}
 	ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
 	defer surviveBrokenPipes()()
-	return work(ctx, t)
+	if err = work(ctx, t); isNoAnswer(err) {
+		return withRightKind(cmd, cfg, name, err)
+	}
+	return err
 }

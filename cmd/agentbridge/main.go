@@ -2,16 +2,21 @@
 package main
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"os"
+	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"agentbridge/internal/cli/terminal"
+	"agentbridge/internal/config"
 )
 
 // version is set by the linker for a release.
-var version = "0.1.0"
+var version = "0.2.0"
 
 func main() {
 	if err := newRoot().Execute(); err != nil {
@@ -28,9 +33,7 @@ func newRoot() *cobra.Command {
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
-	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
-		return fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())
-	})
+	root.SetFlagErrorFunc(explainFlag)
 	root.AddCommand(
 		newServe(),
 		newStdio(),
@@ -51,4 +54,18 @@ func newRoot() *cobra.Command {
 	)
 	completeFlags(root)
 	return root
+}
+
+// explainFlag continues an error about a flag with the one that may have been meant.
+func explainFlag(cmd *cobra.Command, err error) error {
+	if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok {
+		var known []string
+		cmd.Flags().VisitAll(func(flag *pflag.Flag) { known = append(known, "--"+flag.Name) })
+		// With one dash, a name is read as a row of letters.
+		typed, _, _ := strings.Cut(cmp.Or(unknown.GetSpecifiedShortnames(), unknown.GetSpecifiedName()), "=")
+		if nearest := config.Nearest(typed, known); nearest != "" {
+			return fmt.Errorf("%w; did you mean %s?", err, nearest)
+		}
+	}
+	return fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())
 }

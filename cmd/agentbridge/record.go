@@ -14,7 +14,7 @@ import (
 
 func newRecord() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "record KIND:TARGET|NAME MESSAGE",
+		Use:   "record URL|KIND:TARGET|NAME MESSAGE",
 		Short: "Write an agent's raw reply, for a fixture or a bug report",
 		Long: `Send one message, and write the agent's reply to standard output, as translate reads it.
 Credentials are taken out. It stops where the agent asks something, and approves nothing.

@@ -1,19 +1,15 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	stdlog "log"
-	"maps"
 	"net"
 	"net/http"
 	"os"
 	"os/signal"
-	"slices"
-	"strings"
 	"syscall"
 	"time"
 
@@ -110,7 +106,7 @@ func serve(ctx context.Context, load func() (config.Config, error), stdout, stde
 			failed <- server.Serve(nonblock.Listen(listener))
 		}
 	}()
-	_, _ = io.WriteString(stdout, banner(d, cfg.Scheme()+"://"+listener.Addr().String()))
+	_, _ = io.WriteString(stdout, banner(d, listener.Addr()))
 
 	for err == nil && ctx.Err() == nil {
 		select {
@@ -150,18 +146,4 @@ func reload(d *daemon.Daemon, load func() (config.Config, error), listen config.
 	} else {
 		d.Log.Info().Msg("the config was reloaded")
 	}
-}
-
-func banner(d *daemon.Daemon, listening string) string {
-	var b strings.Builder
-	base := cmp.Or(strings.TrimRight(string(d.Config().PublicURL), "/"), listening)
-	fmt.Fprintf(&b, "agentbridge %s is listening on %s\nConversations are kept in %s\nThe console is at %s/\n", version, listening, d.Kept, base)
-	for _, agent := range d.Bridge.Agents() {
-		fmt.Fprintf(&b, "\n%s (%s)\n", agent.Name, agent.Protocol)
-		routes := d.Routes(agent.Name)
-		for _, kind := range slices.Sorted(maps.Keys(routes)) {
-			fmt.Fprintf(&b, "  %-6s %s%s\n", kind, base, routes[kind])
-		}
-	}
-	return b.String() + "\n"
 }

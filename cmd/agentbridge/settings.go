@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"agentbridge"
+	"agentbridge/internal/cli/detect"
 	"agentbridge/internal/config"
 )
 
@@ -119,7 +120,13 @@ func (s *settings) load() (cfg config.Config, err error) {
 	if len(agents)+len(cfg.Agents) == 0 {
 		agents = []string{"demo=demo:"}
 	}
+	named := map[string]bool{}
 	for _, agent := range agents {
+		name, _, _ := strings.Cut(agent, "=")
+		if named[name] {
+			return cfg, fmt.Errorf("--agent gives the name %q twice; each agent needs its own", name)
+		}
+		named[name] = true
 		if err := cfg.SetAgent(agent); err != nil {
 			return cfg, err
 		}
@@ -127,10 +134,15 @@ func (s *settings) load() (cfg config.Config, err error) {
 	return cfg, cfg.Check()
 }
 
-// loadAgent is load for an argument that is KIND:TARGET or the name of an agent. It also returns the name.
-func (s *settings) loadAgent(arg string) (cfg config.Config, name string, err error) {
+// loadAgent is load for an argument that is a URL, KIND:TARGET or the name of an agent. It also returns the name.
+func (s *settings) loadAgent(cmd *cobra.Command, arg string) (cfg config.Config, name string, err error) {
 	if cfg, err = s.load(); err != nil {
 		return cfg, "", err
+	}
+	if detect.IsURL(arg) {
+		if arg, err = findKind(cmd, cfg, arg); err != nil {
+			return cfg, "", err
+		}
 	}
 	name, _, isTarget := strings.Cut(arg, ":")
 	_, known := cfg.Agents[name]
@@ -139,7 +151,7 @@ func (s *settings) loadAgent(arg string) (cfg config.Config, name string, err er
 		// It must not get the headers of a configured agent that happens to have its name.
 		cfg.Agents = map[string]config.Agent{name: {Target: arg, Where: "the agent"}}
 	case isTarget || !known && s.file == "" && len(s.agents) == 0:
-		err = fmt.Errorf("name the agent as KIND:TARGET, such as agui:http://127.0.0.1:8000/; %q is no kind with a colon%s", name, config.Suggest(name, agentKinds()))
+		err = fmt.Errorf("name the agent by its URL, or as KIND:TARGET, such as agui:http://127.0.0.1:8000/; %q is no kind with a colon%s", name, config.Suggest(name, agentKinds()))
 	case !known:
 		err = fmt.Errorf("there is no agent named %q%s", name, config.Suggest(name, slices.Sorted(maps.Keys(cfg.Agents))))
 	}

@@ -56,6 +56,11 @@ func (d *decoder) Decode(data []byte, emit emitter) error {
 		return model.Errorf(model.BadReply, "it sent an event that is %v", err)
 	}
 	kind := o.Intern("type", &d.lastType)
+	if !d.started && kind != "RUN_STARTED" {
+		if err := codec.CheckOpening(protocol, data); err != nil {
+			return err
+		}
+	}
 	if kind == "" {
 		return model.Errorf(model.BadReply, "it sent an event with no type, which is not AG-UI")
 	}

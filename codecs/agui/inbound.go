@@ -53,7 +53,7 @@ func readRequest(body []byte, req *bridge.Request) (old bool, err error) {
 	case err != nil:
 		return false, err
 	case input.ThreadID == "":
-		return false, errors.New("threadId is required")
+		return false, errors.New("the body must be a RunAgentInput, and its threadId is required")
 	case input.RunID == "":
 		return false, errors.New("runId is required")
 	case input.Messages == nil:

@@ -71,6 +71,11 @@ func (d *decoder) Decode(data []byte, emit func(model.ChatEvent)) error {
 		return model.Errorf(model.BadReply, "it sent a chunk that is %v", err)
 	}
 	kind := d.chunk.Intern("type", &d.lastType)
+	if !d.any && kind != "start" {
+		if err := codec.CheckOpening(protocol, data); err != nil {
+			return err
+		}
+	}
 	d.any = true
 	switch kind {
 	case "":

@@ -132,7 +132,7 @@ type chatRequest struct {
 func readRequest(body []byte, v version, req *bridge.Request) (continues *model.Message, err error) {
 	var chat chatRequest
 	if err := jsonx.Unmarshal(body, &chat); err != nil {
-		return nil, err
+		return nil, fmt.Errorf("the body must be a chat of UIMessages: %w", err)
 	}
 	// The SDK's guide to storing messages has apps write "regenerate-assistant-message".
 	regenerate := strings.HasPrefix(chat.Trigger, "regenerate-")

@@ -18,6 +18,8 @@ import (
 )
 
 // A Pause is a call that a stateless server has answered with questions. It can be stored as JSON.
+//
+// Deprecated: this is the bridge's own plumbing. It serves model-backed agents.
 type Pause struct {
 	State string
 	// Questions are the params of the elicitations, by their keys.
@@ -54,6 +56,8 @@ func (p *Pause) responses(answers []model.Answer) sdk.InputResponseMap {
 // Use runs a server's tool as one call of an agent's run. Its progress goes to emit, from any
 // goroutine, and so do the questions of a server of the 2025 revisions, which block. Those of a
 // stateless server come back as a Pause, from which the run that has the answers goes on.
+//
+// Deprecated: this is the bridge's own plumbing. It serves model-backed agents.
 func Use(ctx context.Context, server *mcpclient.Server, call model.Call, tool *sdk.Tool, use model.ToolCallContext, from *Pause, emit func(model.ChatEvent)) (model.ToolResult, *Pause, error) {
 	params, next := sdk.CallToolParams{Name: tool.Name, Arguments: use.Input}, &Pause{Call: use.ID, Round: 1}
 	if from != nil {

@@ -63,6 +63,8 @@ type Endpoint struct {
 	Client *http.Client
 	// Plain is Client's transport, but returns every reply, for an SDK that retries by status and headers.
 	Plain http.RoundTripper
+	// kind is the one that the agent's target names.
+	kind string
 }
 
 // Endpoint returns the way to reach an http or https address.
@@ -81,7 +83,8 @@ func (t Target) Endpoint(address string) (Endpoint, error) {
 	}
 	plain := *transport
 	plain.everyReply = true
-	return Endpoint{URL: u, Plain: &plain, Client: &http.Client{Transport: transport, CheckRedirect: discovery.WithinOrigin}}, nil
+	kind, _, _ := strings.Cut(t.Settings.Target, ":")
+	return Endpoint{URL: u, kind: kind, Plain: &plain, Client: &http.Client{Transport: transport, CheckRedirect: discovery.WithinOrigin}}, nil
 }
 
 // Post sends the pieces of a call's JSON body, and returns the reply if it is a success
@@ -97,14 +100,20 @@ func (e Endpoint) Post(ctx context.Context, call *model.Call, body [][]byte, acc
 		return nil, Unreached(err)
 	}
 	if resp.StatusCode/100 != 2 {
-		return nil, Refusal(resp)
+		refusal := Refusal(resp)
+		refusal.Detail += kindAdvice(e.kind, KindOfRefusal(refusal.Said))
+		return nil, refusal
 	}
 	capture.From(ctx).Body(resp)
 	// Go's and Node's servers send these when the agent names no type.
 	given, _, _ := mime.ParseMediaType(resp.Header.Get("Content-Type"))
 	if given != "" && given != "text/plain" && given != "application/octet-stream" && !slices.Contains(accept, given) {
+		var said string
+		if given == "application/json" {
+			said = Refusal(resp).Said
+		}
 		_ = resp.Body.Close()
-		return nil, model.Errorf(model.BadReply, "it answered with %s, not %s", given, accept[0])
+		return nil, model.Errorf(model.BadReply, "it answered with %s, not %s%s", given, accept[0], kindAdvice(e.kind, KindOfRefusal(said)))
 	}
 	resp.Body = Batched(resp.Body, *call)
 	return resp, nil
@@ -264,6 +273,7 @@ func (t *agentTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 			req.Header.Set(name, value)
 		}
 	}
+	capture.From(req.Context()).Post(req)
 	resp, err := account.RoundTrip(t.next, req)
 	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "dial" && req.Context().Err() == nil {
 		return nil, &model.Error{Kind: model.Unreachable, Phase: model.PhaseConnect, Detail: "cannot connect: " + op.Error()}

@@ -219,6 +219,14 @@ func keys(t reflect.Type) (names []string) {
 
 // Suggest continues an error about an unknown word with the nearest known one, or with them all.
 func Suggest(word string, known []string) string {
+	if nearest := Nearest(word, known); nearest != "" {
+		return fmt.Sprintf("; did you mean %q?", nearest)
+	}
+	return "; the choices are " + strings.Join(known, ", ")
+}
+
+// Nearest returns the known word that a mistyped one is closest to, or nothing if none is close.
+func Nearest(word string, known []string) string {
 	plain := strings.NewReplacer("-", "", "_", "")
 	word = plain.Replace(strings.ToLower(word))
 	best, least := "", max(2, len(word)/3)+1
@@ -227,10 +235,7 @@ func Suggest(word string, known []string) string {
 			best, least = candidate, distance
 		}
 	}
-	if best == "" {
-		return "; the choices are " + strings.Join(known, ", ")
-	}
-	return fmt.Sprintf("; did you mean %q?", best)
+	return best
 }
 
 func readScalar(written string, into reflect.Value) error {

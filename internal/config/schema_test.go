@@ -138,6 +138,9 @@ func TestTheSchemaFitsTheManual(t *testing.T) {
 	for _, page := range pages {
 		text, _ := os.ReadFile(page)
 		for _, block := range regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllSubmatch(text, -1) {
+			if bytes.HasPrefix(block[1], []byte("# librechat.yaml")) { // another program's
+				continue
+			}
 			examples++
 			if err := validate(block[1]); err != nil {
 				t.Errorf("%s: %v in\n%s", page, err, block[1])

@@ -104,6 +104,7 @@ func (k *checker) run(ctx context.Context) (replied bool, whyNot string) {
 	if !first.answered() {
 		return false, "the first turn did not come to an end"
 	}
+	k.Answered = first.end.Err == nil
 	for _, topic := range []Topic{discovery, validEvents, uniqueIDs, order, oneEnding} {
 		k.settle(topic, Passed, "")
 	}

@@ -51,6 +51,8 @@ type Report struct {
 
 	redact   func(string) string
 	approves bool
+	// Answered says that the first turn went well enough to show that the agent is of this kind.
+	Answered bool `json:"-"`
 }
 
 // A Test is the result for one topic.

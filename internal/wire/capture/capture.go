@@ -17,6 +17,7 @@ import (
 // These bounds are documented in docs/admin.md.
 const (
 	maxFrame   = 16 << 10
+	maxRequest = 128 << 10
 	maxRun     = 1 << 20
 	maxReports = 64 << 10 // beyond maxRun, so that a full run still shows its faults
 	maxRuns    = 20       // of a thread
@@ -27,8 +28,10 @@ const (
 
 // The kinds of frame, beside those of reports.
 const (
-	fromAgent = "agent"
-	toClient  = "client"
+	fromAgent     = "agent"
+	toClient      = "client"
+	clientRequest = "client_request"
+	agentRequest  = "agent_request"
 )
 
 // A Frame is one entry of a run's timeline.
@@ -70,7 +73,7 @@ func New(configured func(agent string) Secrets) *Recorder {
 	return &Recorder{configured: configured, threads: map[bridge.ThreadKey]*Tap{}}
 }
 
-// Began opens a run's timeline, unless it has one.
+// Began opens a run's timeline with the client's request, unless it has one.
 func (r *Recorder) Began(key bridge.ThreadKey, run, protocol string, req model.Request) {
 	secrets := r.configured(key.Agent)
 	secrets.addHeader(req.Header)
@@ -84,7 +87,8 @@ func (r *Recorder) Began(key bridge.ThreadKey, run, protocol string, req model.R
 		r.threads[key], t.place = t, r.byUse.PushFront(t)
 	}
 	grown := t.filter.add(secrets)
-	if t.run(run) == nil {
+	isNew := t.run(run) == nil
+	if isNew {
 		if len(t.runs) == maxRuns {
 			grown -= t.runs[0].size
 			t.runs = slices.Delete(t.runs, 0, 1)
@@ -94,6 +98,9 @@ func (r *Recorder) Began(key bridge.ThreadKey, run, protocol string, req model.R
 		grown += size
 	}
 	r.grow(t, grown)
+	if isNew && req.Native != nil {
+		r.keep(t, t.run(run), requestFrame(clientRequest, req.Native.Value))
+	}
 }
 
 // Calling directs the agent's frames to a run, and returns a context that has the thread's [Tap].
@@ -163,8 +170,12 @@ func (r *Recorder) keep(t *Tap, run *Run, frame Frame) {
 		return
 	}
 	frame.Data = t.filter.apply(frame.Data)
-	if extra := len(frame.Data) - maxFrame; extra > 0 {
-		frame.Data, frame.Cut = strings.Clone(frame.Data[:maxFrame]), extra
+	longest := maxFrame
+	if frame.Kind == clientRequest || frame.Kind == agentRequest {
+		longest = maxRequest
+	}
+	if extra := len(frame.Data) - longest; extra > 0 {
+		frame.Data, frame.Cut = strings.Clone(frame.Data[:longest]), extra
 	}
 	frame.Data = strings.ToValidUTF8(frame.Data, "\uFFFD")
 	frame.Millis = float64(time.Since(run.Started).Microseconds()) / 1000

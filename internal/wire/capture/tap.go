@@ -53,14 +53,18 @@ func (t *Tap) run(id string) *Run {
 // Frame records one frame.
 func (t *Tap) Frame(data []byte) {
 	if t != nil {
-		t.record(data, len(data))
+		t.got(data, len(data))
 	}
 }
 
-func (t *Tap) record(data []byte, size int) {
+func (t *Tap) got(data []byte, size int) {
+	t.record(Frame{Kind: fromAgent, Data: string(data), Cut: size - len(data)})
+}
+
+func (t *Tap) record(frame Frame) {
 	t.recorder.mu.Lock()
 	defer t.recorder.mu.Unlock()
-	t.recorder.keep(t, t.run(t.current), Frame{Kind: fromAgent, Data: string(data), Cut: size - len(data)})
+	t.recorder.keep(t, t.run(t.current), frame)
 }
 
 // Message records a JSON-RPC request or notification that has been taken apart.
@@ -125,7 +129,7 @@ func (t *Tap) Hide(req *http.Request) {
 func (t *Tap) Body(resp *http.Response) {
 	if t != nil {
 		whole := strings.HasPrefix(resp.Header.Get("Content-Type"), "application/json")
-		resp.Body = &body{ReadCloser: resp.Body, splitter: splitter{whole: whole, emit: t.record}}
+		resp.Body = &body{ReadCloser: resp.Body, splitter: splitter{whole: whole, emit: t.got}}
 	}
 }
 
@@ -180,10 +184,7 @@ func (s *splitter) write(p []byte) {
 	}
 }
 
-func (s *splitter) inEvent() bool {
-	field, _, _ := bytes.Cut(s.frame[:min(len(s.frame), len("retry:"))], []byte(":"))
-	return string(field) == "data" || string(field) == "event" || string(field) == "id" || string(field) == "retry"
-}
+func (s *splitter) inEvent() bool { return isEvent(string(s.frame[:min(len(s.frame), len("retry:"))])) }
 
 func (s *splitter) flush() {
 	if frame := bytes.TrimSpace(s.frame); s.size > maxRun {
