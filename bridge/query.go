@@ -21,6 +21,11 @@ func (b *Bridge) Latest(ctx context.Context, key ThreadKey) (*Run, error) {
 	return b.connect(ctx, key, who, run, err)
 }
 
+// Peek is [Bridge.Latest] for a caller that only looks, and so does not count as a client of the run.
+func (b *Bridge) Peek(ctx context.Context, key ThreadKey) (*Run, error) {
+	return b.lookUp(ctx, key, "", lastRun)
+}
+
 // Turn returns the last run of a turn. Another principal's, or another agent's, is model.NotFound.
 func (b *Bridge) Turn(ctx context.Context, principal, agent, id string) (*Run, error) {
 	key, err := b.keyOf(ctx, principal, agent, id)

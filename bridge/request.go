@@ -41,6 +41,7 @@ type Request struct {
 
 	home    home                       // set if it came through another process
 	replies map[string][]model.Message // see match.replies
+	sent    *model.Extra               // Native, kept for the witness
 }
 
 func (r *Request) key() ThreadKey { return ThreadKey{r.Principal, r.Agent, r.ThreadID} }
@@ -111,6 +112,9 @@ func (b *Bridge) admit(ctx context.Context, req *Request) error {
 	}
 	if req.ThreadID == "" {
 		req.ThreadID = uuid.NewString()
+	}
+	if b.hooks.Witness != nil {
+		req.sent = req.Native
 	}
 	// It may be large, and only an agent of the same protocol reads it. A dialect's name begins with its protocol's.
 	if req.Native != nil && !strings.HasPrefix(req.Native.Protocol, agent.Protocol) {

@@ -210,8 +210,9 @@ func (u *turn) begin(req *Request, start model.RunStart) {
 	}
 	u.head.Client, u.head.Tied = cmp.Or(req.Protocol, u.head.Client), req.Tied
 	if witness := t.bridge.hooks.Witness; witness != nil {
-		id, protocol := start.RunID, u.head.Client
-		t.afterStore(func() { witness.Began(t.key, id, protocol, req.Request) })
+		id, protocol, shown := start.RunID, u.head.Client, req.Request
+		shown.Native = req.sent
+		t.afterStore(func() { witness.Began(t.key, id, protocol, shown) })
 	}
 	u.normalizer.Push(start)
 	u.lastRun().Fingerprint = req.fingerprint()

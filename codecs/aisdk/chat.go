@@ -18,7 +18,11 @@ func (in inbound) messages(w http.ResponseWriter, r *http.Request, chat string) 
 		codec.Refuse(w, err)
 		return
 	}
-	turns, err := in.Bridge.History(r.Context(), codec.Key(r, chat))
+	key := codec.Key(r, chat)
+	if in.Unchanged(w, r, key) {
+		return
+	}
+	turns, err := in.Bridge.History(r.Context(), key)
 	if err != nil && model.AsError(err, model.Internal).Kind != model.NotFound {
 		codec.Refuse(w, err)
 		return

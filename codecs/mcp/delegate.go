@@ -12,6 +12,7 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"agentbridge/bridge"
+	"agentbridge/internal/codec"
 	"agentbridge/internal/connect/mcpclient"
 	"agentbridge/internal/wire/jsonx"
 	"agentbridge/model"
@@ -184,6 +185,9 @@ func (d *delegation) begin(ctx context.Context) (run *bridge.Run, err error) {
 func (d *delegation) request() bridge.Request {
 	req := bridge.Request{Principal: d.host.principal, Agent: d.args.Agent, Protocol: kind}
 	req.Renderer = d.renderer()
+	if d.Config().Capture {
+		req.Native = codec.Extra(kind, jsonx.Marshal(d.call.Params))
+	}
 	if req.Header = (http.Header{}); d.call.Extra != nil {
 		maps.Copy(req.Header, d.call.Extra.Header)
 	}

@@ -63,6 +63,9 @@ func (in *inbound) read(w http.ResponseWriter, r *http.Request, body *jsonx.Obje
 		return req, err
 	}
 	req = codec.NewRequest(r, kind)
+	if in.Config().Capture {
+		req.Native = codec.Extra(kind, data)
+	}
 	if body.Parse(data) != nil {
 		return req, model.Errorf(model.Invalid, "the request is not a JSON object")
 	}

@@ -26,6 +26,7 @@ func (d *Daemon) mountAdmin() {
 		"GET /admin/agents/{agent}/threads":  d.listThreads,
 		"GET " + thread:                      d.showThread,
 		"GET " + thread + "/runs":            d.showRuns,
+		"GET " + thread + "/runs/{run}":      d.showRecording,
 		"PATCH " + thread:                    d.renameThread,
 		"DELETE " + thread:                   d.deleteThread,
 		"DELETE " + thread + "/queue/{turn}": d.withdraw,

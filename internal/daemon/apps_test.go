@@ -114,6 +114,16 @@ func TestAChatThatHasNotBegunHasNoMessages(t *testing.T) {
 	s.expect(404, "other", "GET", "/agents/other/aisdk/new/messages", "")
 }
 
+func TestAPageThatWatchesAChatGetsItOnlyWhenItHasChanged(t *testing.T) {
+	const messages = "/agents/own/aisdk/t/messages"
+	s := start(t, echo, asItIs)
+	s.expect(200, "one", "POST", "/agents/own/agui", message("r1", "one"))
+	header, _ := s.expect(200, "one", "GET", messages, "")
+	s.expect(304, "", "GET", messages, "", "If-None-Match", header.Get("ETag"))
+	s.expect(200, "two", "POST", "/agents/own/agui", message("r2", "two"))
+	s.expect(200, "two", "GET", messages, "", "If-None-Match", header.Get("ETag"))
+}
+
 func TestAPushConfigOutlivesItsProcess(t *testing.T) {
 	pushed := make(chan string, 8)
 	webhook := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {

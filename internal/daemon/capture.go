@@ -79,9 +79,40 @@ func (d *Daemon) showRuns(r *http.Request) (any, error) {
 	if _, err := d.Agent(r); err != nil {
 		return nil, err
 	}
-	var runs []capture.Run
-	if d.recorder != nil {
-		runs = d.recorder.Runs(codec.Key(r, r.PathValue("thread")))
+	return map[string]any{"capture": d.recorder != nil, "runs": d.capturedRuns(r)}, nil
+}
+
+// A recording is one side of a run, as a file that `translate --from KIND` reads.
+type recording struct {
+	Kind   string `json:"kind"`
+	Stream string `json:"stream"`
+}
+
+// showRecording gives the agent's reply, or the client's where translate does not read the agent's kind.
+func (d *Daemon) showRecording(r *http.Request) (any, error) {
+	agent, err := d.Agent(r)
+	if err != nil {
+		return nil, err
 	}
-	return map[string]any{"capture": d.recorder != nil, "runs": runs}, nil
+	runs := d.capturedRuns(r)
+	i := slices.IndexFunc(runs, func(run capture.Run) bool { return run.ID == r.PathValue("run") })
+	if i < 0 {
+		return nil, model.Errorf(model.NotFound, "no frames of the run %q are kept", r.PathValue("run"))
+	}
+	kind, reply := agent.Protocol, runs[i].AgentsReply
+	if !slices.ContainsFunc(d.codecs, func(c codec.Codec) bool { return c.Kind == kind && c.Read != nil }) {
+		kind, reply = runs[i].Client, runs[i].ClientsReply
+	}
+	stream, err := reply()
+	if err != nil {
+		return nil, model.Errorf(model.Conflict, "%v", err)
+	}
+	return recording{kind, stream}, nil
+}
+
+func (d *Daemon) capturedRuns(r *http.Request) []capture.Run {
+	if d.recorder == nil {
+		return nil
+	}
+	return d.recorder.Runs(codec.Key(r, r.PathValue("thread")))
 }

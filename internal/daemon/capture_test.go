@@ -5,6 +5,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"testing"
 
 	"agentbridge/internal/config"
@@ -45,7 +46,10 @@ func TestAModelAndAnOpenAIClientAreCaptured(t *testing.T) {
 	s.expect(200, "Hi", "POST", "/v1/chat/completions", `{"model":"m","messages":[{"role":"user","content":"hello"}]}`)
 	_, list := s.expect(200, "hello", "GET", "/admin/threads", "")
 	id := jsonx.Parse([]byte(list)).Objects("threads")[0].String("id")
-	for _, want := range []string{`"kind":"agent","data":"data: {\"id\":\"theirs\"`, `\"chat.completion\"`} {
+	for _, want := range []string{
+		`"kind":"agent","data":"data: {\"id\":\"theirs\"`, `\"chat.completion\"`,
+		`"kind":"client_request","data":"{\"model\":\"m\"`, `"kind":"agent_request","data":"POST /chat/completions\n{`,
+	} {
 		s.expect(200, want, "GET", "/admin/agents/m/threads/"+id+"/runs", "")
 	}
 }
@@ -64,4 +68,25 @@ func TestAnA2AClientThatPollsIsCaptured(t *testing.T) {
 func TestAnAISDKRequestCanOnlyAskToContinue(t *testing.T) {
 	const request = `{"id":"t","messages":[{"id":"m","role":"user","parts":[{"type":"text","text":"hi"}]}]}`
 	start(t, echo, func(*config.Config) {}).expect(400, "can only be continue", "POST", "/agents/own/aisdk?on_disconnect=go", request)
+}
+
+func TestRequestsAreCapturedWithoutSecretsAndTheReplyCanBeSaved(t *testing.T) {
+	const reply = `data: {"type":"RUN_STARTED","threadId":"t","runId":"r"}` + "\n\n" + `data: {"type":"RUN_FINISHED","threadId":"t","runId":"r"}` + "\n\n"
+	agent := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, reply) }))
+	defer agent.Close()
+	s := start(t, echo, func(c *config.Config) {
+		c.Capture, c.Agents = true, map[string]config.Agent{"far": {Target: "agui:" + agent.URL + "/run?key=a-key-in-the-query"}}
+	})
+	s.expect(200, "RUN_FINISHED", "POST", "/agents/far/agui",
+		`{"threadId":"t","runId":"r","messages":[{"id":"m","role":"user","content":"hi"}],"forwardedProps":{"account":"the-apps-secret"}}`)
+	_, runs := s.expect(200, `"kind":"client_request"`, "GET", "/admin/agents/far/threads/t/runs", "")
+	if !strings.Contains(runs, `"kind":"agent_request","data":"POST /run\n{`) || strings.Count(runs, "[redacted]") != 2 ||
+		strings.Contains(runs, "the-apps-secret") || strings.Contains(runs, "a-key-in-the-query") {
+		t.Errorf("got %s", runs)
+	}
+	_, saved := s.expect(200, `"kind":"agui"`, "GET", "/admin/agents/far/threads/t/runs/r", "")
+	if got := jsonx.Parse([]byte(saved)).String("stream"); got != reply {
+		t.Errorf("saved %q", got)
+	}
+	s.expect(404, "no frames", "GET", "/admin/agents/far/threads/t/runs/other", "")
 }

@@ -94,7 +94,7 @@ func (g *guard) refuse(w http.ResponseWriter, what, value, flag string) {
 	codec.Refuse(w, model.Errorf(model.Forbidden, "the %s %q is not allowed; start the bridge with %s to allow it", what, value, flag))
 }
 
-const exposedHeaders = "Retry-After, WWW-Authenticate, X-Vercel-AI-UI-Message-Stream, X-Vercel-AI-Data-Stream, A2A-Extensions, X-A2A-Extensions, Mcp-Session-Id"
+const exposedHeaders = "ETag, Retry-After, WWW-Authenticate, X-Vercel-AI-UI-Message-Stream, X-Vercel-AI-Data-Stream, A2A-Extensions, X-A2A-Extensions, Mcp-Session-Id"
 
 // A requestLimit counts the requests in progress, in all and for each principal.
 type requestLimit struct {

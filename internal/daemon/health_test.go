@@ -13,10 +13,10 @@ import (
 
 func TestHealthFollowsWhatWasLastSeen(t *testing.T) {
 	agent := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
-if body, _ := io.ReadAll(r.Body); strings.Contains(string(body), "messages") {
-t.Error("a look at its health started a run")
-}
-}))
+		if body, _ := io.ReadAll(r.Body); strings.Contains(string(body), "messages") {
+			t.Error("a look at its health started a run")
+		}
+	}))
 	s := start(t, echo, func(c *config.Config) {
 		c.Agents = map[string]config.Agent{"a": {Target: "agui:" + agent.URL}, "b": {Target: "aisdk:" + agent.URL}}
 	})

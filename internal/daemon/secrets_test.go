@@ -223,7 +223,8 @@ func TestCredentialsStayAtTheTargetsOrigin(t *testing.T) {
 		case "/near":
 			http.Redirect(w, r, "/near/", http.StatusTemporaryRedirect)
 		case "/near/":
-			http.Error(w, "got "+r.Header.Get("Authorization")[:6], http.StatusTeapot)
+			scheme, _, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+			http.Error(w, "got "+scheme, http.StatusTeapot)
 		default:
 			_, _ = fmt.Fprintf(w, `{"name":"a","url":%q,"protocolVersion":"0.3.0"}`, elsewhere.URL)
 		}

@@ -49,7 +49,9 @@ func (t *turn) run(ctx context.Context, params jsonx.Builder) error {
 	defer l.turns.CompareAndDelete(t.thread, t)
 	defer close(t.left)
 
-	pending := l.Conn.Start("turn/start", params.Close())
+	request := params.Close()
+	capture.From(ctx).Request("turn/start", request)
+	pending := l.Conn.Start("turn/start", request)
 	go func() {
 		// The end of the link comes through the inbox too, behind all that was read before it.
 		_, err := pending.Wait(context.Background())

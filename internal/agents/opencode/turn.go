@@ -100,7 +100,7 @@ func (t *turn) read(ctx context.Context, enough func() bool) error {
 				return cmp.Or[error](e.err, model.Errorf(model.BadReply, "its event stream ended before the turn"))
 			}
 			if tap != nil && t.owns(e.data) {
-				tap.Frame(e.data)
+				tap.Frame(append([]byte("data: "), e.data...))
 			}
 			_ = t.decoder.Decode(e.data, t.emit) // it skips what it cannot read
 		case answer := <-t.answers:

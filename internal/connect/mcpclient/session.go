@@ -89,6 +89,9 @@ func (in *session) call(ctx context.Context, params sdk.CallToolParams, listener
 	in.locked(func() { in.listeners[token] = observer })
 	defer in.locked(func() { delete(in.listeners, token) })
 	for signIns := 0; ; {
+		if tap != nil && in.process != nil { // the transport taps HTTP
+			tap.Request("tools/call", jsonx.Marshal(params))
+		}
 		result, err := in.callTool(ctx, &params, listener)
 		tap.Result(result, err)
 		if links, ok, _ := sdk.ParseURLElicitationRequiredError(err); ok && len(links) > 0 && signIns < mostSignIns {
