@@ -81,8 +81,12 @@ func errStopped() *model.Error {
 
 // maintain makes the rounds that no request asks for.
 func (b *Bridge) maintain() {
-	var expired time.Time
+	var (
+		expired time.Time
+		failing bool
+	)
 	for ; b.life.Err() == nil; sleep(b.life, roundPeriod) {
+		failing = b.watchStore(failing)
 		b.protect(b.adoptOrphans)
 		b.protect(b.sweepParked)
 		if b.retention > 0 && time.Since(expired) >= min(b.retention/2, expiryPeriod) {
@@ -90,6 +94,19 @@ func (b *Bridge) maintain() {
 			b.protect(b.removeExpired)
 		}
 	}
+}
+
+// watchStore logs when the store begins to fail and when it works again, and reports whether it fails.
+func (b *Bridge) watchStore(failed bool) bool {
+	err := b.store.Check(b.life)
+	switch {
+	case b.life.Err() != nil:
+	case err != nil && !failed:
+		b.log.Error().Msg(storeFailed(err).Detail)
+	case err == nil && failed:
+		b.log.Info().Msg("the conversation store works again")
+	}
+	return err != nil
 }
 
 // watchLease gives up the threads of a lease that this process has lost.

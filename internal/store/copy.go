@@ -45,11 +45,7 @@ func Copy(ctx context.Context, dir, address string) (copied Copied, err error) {
 		return copied, err
 	}
 
-	var keys []Key
-	err = from.do(false, func() (err error) {
-		keys, err = collect(from, keyFields, "SELECT principal, agent, id FROM threads ORDER BY ref")
-		return err
-	})
+	keys, err := readAll(ctx, from, keyFields, newStatement("SELECT principal, agent, id FROM threads ORDER BY ref"))
 	for i := 0; i < len(keys) && err == nil; i++ {
 		err = errors.Join(copied.add(ctx, from, to, keys[i]), ctx.Err())
 	}
@@ -59,7 +55,7 @@ func Copy(ctx context.Context, dir, address string) (copied Copied, err error) {
 	return copied, err
 }
 
-func (c *Copied) add(ctx context.Context, from Store, to *postgres, key Key) error {
+func (c *Copied) add(ctx context.Context, from *sqlite, to *postgres, key Key) error {
 	thread, err := from.Thread(ctx, key)
 	if err != nil {
 		return err
@@ -69,6 +65,13 @@ func (c *Copied) add(ctx context.Context, from Store, to *postgres, key Key) err
 	w.Epoch = 0
 	if w.Records, err = from.Records(ctx, thread.Ref, 0, math.MaxInt32, 0); err != nil {
 		return err
+	}
+	blobs, err := readAll(ctx, from, blobFields, newStatement("SELECT key, data FROM blobs WHERE thread = ?", thread.Ref))
+	if err != nil {
+		return err
+	}
+	for _, blob := range blobs {
+		w.Blobs = append(w.Blobs, Blob{Key: blob.key, Data: func() []byte { return blob.data }})
 	}
 	to.submit(w)
 	if err = <-result; err == nil {

@@ -167,10 +167,13 @@ func (db shared) EraseLedgers(ctx context.Context, principal string) error {
 
 // pruneLedgers removes the rows that meet a condition with one argument. Usage has an argument of its own.
 func (db shared) pruneLedgers(ctx context.Context, condition string, arg, usageArg any) error {
-	_, errAudit := inBatches(ctx, func() (int64, error) {
-		return db.change(ctx, newStatement("DELETE FROM {audit} WHERE id IN (SELECT id FROM {audit} WHERE "+condition+" LIMIT ?)", arg, expiryBatch))
+	entries, errAudit := inBatches(ctx, func() (int64, error) {
+		return db.remove(ctx, newStatement("DELETE FROM {audit} WHERE id IN (SELECT id FROM {audit} WHERE "+condition+" LIMIT ?)", arg, expiryBatch))
 	})
-	_, errUsage := db.change(ctx, newStatement("DELETE FROM {usage} WHERE "+condition, usageArg))
-	_, errNotices := db.change(ctx, newStatement("DELETE FROM {notices} WHERE "+condition, arg))
+	sums, errUsage := db.remove(ctx, newStatement("DELETE FROM {usage} WHERE "+condition, usageArg))
+	notices, errNotices := db.remove(ctx, newStatement("DELETE FROM {notices} WHERE "+condition, arg))
+	if int64(entries)+sums+notices > 0 {
+		db.tidy()
+	}
 	return errors.Join(errAudit, errUsage, errNotices, ctx.Err())
 }

@@ -34,16 +34,16 @@ func (s *sqlite) writeLedger(c Change) error {
 // Sums are changed in the order of their keys, so that replicas do not deadlock over them.
 const writeLedgers = `, audit AS (
 	INSERT INTO agentbridge_audit SELECT e.id, at, principal, agent, change.id, body
-	FROM unnest($23::bigint[], $24::bigint[], $25::text[], $26::bytea[]) AS e (thread, at, id, body) JOIN change ON ref = thread
+	FROM unnest($26::bigint[], $27::bigint[], $28::text[], $29::bytea[]) AS e (thread, at, id, body) JOIN change ON ref = thread
 	WHERE thread IN (TABLE won)
 ), usage AS (
 	INSERT INTO agentbridge_usage AS l SELECT principal, at, agent, currency, sum(input), sum(output), sum(total), sum(cost)
-	FROM unnest($27::bigint[], $28::bigint[], $29::bigint[], $30::bigint[], $31::bigint[], $32::bigint[], $33::bytea[])
+	FROM unnest($30::bigint[], $31::bigint[], $32::bigint[], $33::bigint[], $34::bigint[], $35::bigint[], $36::bytea[])
 		AS u (thread, at, input, output, total, cost, currency) JOIN change ON ref = thread
 	WHERE thread IN (TABLE won) GROUP BY 1, 2, 3, 4 ORDER BY 1, 2, 3, 4` + addToUsage + `
 ), notices AS (
 	INSERT INTO agentbridge_notices SELECT n.id, recipient, at, principal, at, 0, body
-	FROM unnest($34::bigint[], $35::bigint[], $36::text[], $37::text[], $38::bytea[]) AS n (thread, at, id, recipient, body) JOIN change ON ref = thread
+	FROM unnest($37::bigint[], $38::bigint[], $39::text[], $40::text[], $41::bytea[]) AS n (thread, at, id, recipient, body) JOIN change ON ref = thread
 	WHERE thread IN (TABLE won)
 )`
 

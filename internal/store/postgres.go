@@ -9,11 +9,13 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 )
 
 // postgresMigrations[n] takes a database from version n to n+1. Released entries never change.
 // What clients choose is bytea, since text cannot hold every byte.
+// A migration takes the leases from the replicas of earlier releases, and lets them have no new ones.
 var postgresMigrations = []string{`
 CREATE TABLE agentbridge_threads (
 	ref bigint PRIMARY KEY, principal bytea NOT NULL, agent bytea NOT NULL, id bytea NOT NULL,
@@ -32,6 +34,9 @@ CREATE TABLE agentbridge_leases (owner text PRIMARY KEY, renewed timestamptz NOT
 CREATE TABLE agentbridge_letters (
 	n bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
 	owner text NOT NULL REFERENCES agentbridge_leases ON DELETE CASCADE, body bytea NOT NULL);`, `
+LOCK TABLE agentbridge_leases, agentbridge_threads, agentbridge_turns;
+DELETE FROM agentbridge_leases;
+ALTER TABLE agentbridge_leases ADD COLUMN format integer NOT NULL DEFAULT 1 CONSTRAINT this_replica_is_older_than_the_database CHECK (format >= 2);
 ALTER TABLE agentbridge_threads ADD COLUMN index_epoch bigint NOT NULL DEFAULT 0;
 CREATE INDEX agentbridge_threads_by_time ON agentbridge_threads (principal, updated, ref);
 CREATE INDEX agentbridge_threads_by_agent ON agentbridge_threads (principal, agent, updated, ref);
@@ -39,6 +44,8 @@ CREATE INDEX agentbridge_threads_unindexed ON agentbridge_threads (principal, re
 ALTER TABLE agentbridge_turns ADD COLUMN principal bytea NOT NULL DEFAULT '', ADD COLUMN agent bytea NOT NULL DEFAULT '';
 UPDATE agentbridge_turns SET (principal, agent) = (t.principal, t.agent) FROM agentbridge_threads t WHERE t.ref = thread;
 CREATE INDEX agentbridge_turns_by_status ON agentbridge_turns (principal, agent, status, updated, thread, seq);
+CREATE TABLE agentbridge_blobs (
+	thread bigint REFERENCES agentbridge_threads ON DELETE CASCADE, key text COLLATE "C", data bytea NOT NULL, PRIMARY KEY (thread, key));
 CREATE TABLE agentbridge_secret (one integer PRIMARY KEY, value bytea NOT NULL);
 CREATE TABLE agentbridge_words (thread bigint PRIMARY KEY REFERENCES agentbridge_threads ON DELETE CASCADE, words text[] NOT NULL);
 CREATE INDEX agentbridge_search ON agentbridge_words USING gin (words);
@@ -94,6 +101,9 @@ func openPostgres(ctx context.Context, address string) (*postgres, error) {
 	if settings.ConnConfig.ConnectTimeout == 0 {
 		settings.ConnConfig.ConnectTimeout = renewalTime
 	}
+	if settings.ConnConfig.ValidateConnect == nil { // of several hosts, a standby is of no use
+		settings.ConnConfig.ValidateConnect = pgconn.ValidateConnectTargetSessionAttrsReadWrite
+	}
 	p := &postgres{mail: make(chan struct{}, 1)}
 	p.shared = shared{p}
 	p.life, p.stop = context.WithCancel(context.WithoutCancel(ctx))
@@ -102,7 +112,7 @@ func openPostgres(ctx context.Context, address string) (*postgres, error) {
 	}
 	settings.MaxConns, settings.MinConns, settings.MinIdleConns = 1, 0, 0
 	if p.leasePool, err = pgxpool.NewWithConfig(p.life, settings); err == nil {
-		if err = pgx.BeginFunc(ctx, p.pool, func(tx pgx.Tx) error { return migratePostgres(ctx, tx) }); err == nil {
+		if err = p.migrate(ctx); err == nil {
 			err = p.takeLease(ctx)
 		}
 	}
@@ -113,6 +123,19 @@ func openPostgres(ctx context.Context, address string) (*postgres, error) {
 	p.workers.Go(p.keepLease)
 	p.workers.Go(p.listen)
 	return p, nil
+}
+
+// migrate is one transaction, so a replica that is killed leaves the format that it found.
+// It starts again after a deadlock with the writes of an earlier release.
+func (p *postgres) migrate(ctx context.Context) (err error) {
+	const tries, deadlock = 5, "40P01"
+	for range tries {
+		err = pgx.BeginFunc(ctx, p.pool, func(tx pgx.Tx) error { return migratePostgres(ctx, tx) })
+		if refusal, ok := errors.AsType[*pgconn.PgError](err); !ok || refusal.Code != deadlock {
+			break
+		}
+	}
+	return err
 }
 
 func migratePostgres(ctx context.Context, tx pgx.Tx) error {

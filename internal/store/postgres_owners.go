@@ -28,7 +28,7 @@ func (p *postgres) Self() string { return *p.self.Load() }
 // takeLease takes a new name with it, so that nothing of a lost lease is revived.
 func (p *postgres) takeLease(ctx context.Context) error {
 	name := rand.Text()
-	_, err := p.leasePool.Exec(ctx, "INSERT INTO agentbridge_leases VALUES ($1, now())", name)
+	_, err := p.leasePool.Exec(ctx, "INSERT INTO agentbridge_leases VALUES ($1, now(), $2)", name, len(postgresMigrations))
 	if err == nil {
 		p.self.Store(&name)
 	}
@@ -39,7 +39,9 @@ func (p *postgres) keepLease() {
 	for inRow := 0; pause(p.life, renewalPeriod); inRow++ {
 		err := p.renew(inRow >= judgeAfter)
 		if err != nil { // one broken connection is no outage
+			// A connection that still works may lead to a server that is a standby now.
 			p.pool.Reset()
+			p.leasePool.Reset()
 			inRow, err = 0, p.renew(false)
 		}
 		if err != nil && p.life.Err() == nil {

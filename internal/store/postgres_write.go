@@ -79,6 +79,7 @@ func oneStatement(writes []pendingWrite) int {
 		for _, record := range w.Records {
 			size += len(record.Data)
 		}
+		size += len(w.Blobs) * LargestBlob
 		for _, entry := range w.Audit {
 			size += len(entry.Body)
 		}
@@ -116,12 +117,16 @@ WITH change AS (
 	INSERT INTO agentbridge_records SELECT *
 	FROM unnest($19::bigint[], $20::bigint[], $21::bigint[], $22::bytea[]) AS r (thread, turn, epoch, data)
 	WHERE thread IN (TABLE won)
+), blobs AS (
+	INSERT INTO agentbridge_blobs SELECT *
+	FROM unnest($23::bigint[], $24::text[], $25::bytea[]) AS b (thread, key, data)
+	WHERE thread IN (TABLE won) ON CONFLICT DO NOTHING
 )`
 
 // commit gives writes one statement. If the server refuses that, as in a deadlock
 // with another replica, each is tried alone.
 func (p *postgres) commit(writes []pendingWrite) {
-	threads, turns, records := newArrays(4, 2, 4), newArrays(5, 2, 1), newArrays(3, 0, 1)
+	threads, turns, records, blobs := newArrays(4, 2, 4), newArrays(5, 2, 1), newArrays(3, 0, 1), newArrays(1, 1, 1)
 	for _, w := range writes {
 		threads.add([]int64{w.Ref, w.Epoch, w.epoch, w.Updated.UnixMicro()}, []string{w.lease, w.Owner}, []byte(w.Principal), []byte(w.Agent), []byte(w.ID), w.Head)
 		for _, t := range w.Turns {
@@ -130,12 +135,15 @@ func (p *postgres) commit(writes []pendingWrite) {
 		for _, r := range w.Records {
 			records.add([]int64{w.Ref, int64(r.Turn), r.Epoch}, nil, r.Data)
 		}
+		for _, b := range w.Blobs {
+			blobs.add([]int64{w.Ref}, []string{b.Key}, b.Data())
+		}
 	}
 	text, ledgers := writeStatement, ledgerArrays(writes)
 	if ledgers != nil {
 		text = writeLedgerStatement
 	}
-	won, err := fetch(context.Background(), p, column[int64], text, slices.Concat(threads.args(), turns.args(), records.args(), ledgers)...)
+	won, err := fetch(context.Background(), p, column[int64], text, slices.Concat(threads.args(), turns.args(), records.args(), blobs.args(), ledgers)...)
 	_, refused := errors.AsType[*pgconn.PgError](err)
 	slices.Sort(won)
 	for i, w := range writes {

@@ -39,7 +39,7 @@ func (q Query) scoped() []string {
 }
 
 func (s *sqlite) Index(_ context.Context, entries []IndexEntry) error {
-	return s.do(true, func() error {
+	return s.do(job{kind: grows, run: func() error {
 		for _, e := range entries {
 			changed, err := s.exec(`UPDATE threads SET index_epoch = ?1 WHERE ref = ?2 AND index_epoch < ?1`, e.Epoch, e.Ref)
 			if err == nil && changed > 0 {
@@ -50,7 +50,7 @@ func (s *sqlite) Index(_ context.Context, entries []IndexEntry) error {
 			}
 		}
 		return nil
-	})
+	}})
 }
 
 func (*sqlite) hasWords(q Query) (*statement, string) {

@@ -61,30 +61,27 @@ func (s *sqlite) Alive(_ context.Context, owner string) (bool, error) {
 	return !free, errors.Join(err, probe.Close())
 }
 
-func (s *sqlite) Owned(context.Context) (map[string][]Key, error) {
-	var threads []Thread
-	err := s.do(false, func() (err error) {
-		threads, err = collect(s, func(t *Thread) []any { return append(keyFields(&t.Key), &t.Owner) },
-			"SELECT principal, agent, id, owner FROM threads WHERE owner <> ''")
-		return err
-	})
+func (s *sqlite) Owned(ctx context.Context) (map[string][]Key, error) {
+	threads, err := readAll(ctx, s, func(t *Thread) []any { return append(keyFields(&t.Key), &t.Owner) },
+		newStatement("SELECT principal, agent, id, owner FROM threads WHERE owner <> ''"))
 	return byOwner(threads), err
 }
 
 // isShared reports whether another process has the store open.
 func (s *sqlite) isShared(ctx context.Context) bool {
-	leases, _ := os.ReadDir(filepath.Join(s.dir, ownersDir)) // this process's own is there
+	if s.dir == "" {
+		return false
+	}
+	leases, _ := os.ReadDir(filepath.Join(s.dir, ownersDir)) // a new store has none
 	return slices.ContainsFunc(leases, func(lease os.DirEntry) bool {
 		alive, _ := s.Alive(ctx, lease.Name())
 		return alive && lease.Name() != s.self
 	})
 }
 
-func (s *sqlite) Send(_ context.Context, owner string, letter []byte) error {
-	return s.do(true, func() error {
-		_, err := s.exec("INSERT INTO letters (owner, sent, body) VALUES (?, ?, ?)", owner, time.Now().UnixMicro(), letter)
-		return err
-	})
+func (s *sqlite) Send(ctx context.Context, owner string, letter []byte) error {
+	_, err := s.change(ctx, newStatement("INSERT INTO letters (owner, sent, body) VALUES (?, ?, ?)", owner, time.Now().UnixMicro(), letter))
+	return err
 }
 
 func (s *sqlite) Receive(ctx context.Context) ([][]byte, error) {
@@ -96,11 +93,7 @@ func (s *sqlite) Receive(ctx context.Context) ([][]byte, error) {
 			return nil, ctx.Err()
 		case <-poll.C:
 		}
-		var waiting []int64
-		err := s.do(false, func() (err error) {
-			waiting, err = collect(s, column[int64], "SELECT n FROM letters WHERE owner = ? LIMIT 1", s.self)
-			return err
-		})
+		waiting, err := readAll(ctx, s, column[int64], newStatement("SELECT n FROM letters WHERE owner = ? LIMIT 1", s.self))
 		if err != nil {
 			return nil, err
 		}
@@ -116,11 +109,11 @@ func (s *sqlite) takeLetters() (bodies [][]byte, err error) {
 		body []byte
 	}
 	var letters []letter
-	err = s.do(true, func() (err error) {
-		letters, err = collect(s, func(l *letter) []any { return []any{&l.n, &l.body} },
+	err = s.do(job{kind: frees, run: func() (err error) {
+		letters, err = collect(s.writer, func(l *letter) []any { return []any{&l.n, &l.body} },
 			"DELETE FROM letters WHERE owner = ? RETURNING n, body", s.self)
 		return err
-	})
+	}})
 	if err != nil {
 		return nil, err
 	}
@@ -146,8 +139,6 @@ func (s *sqlite) forgetTheDead(ctx context.Context) error {
 			}
 		}
 	}
-	return s.do(true, func() error {
-		_, err := s.exec("DELETE FROM letters WHERE sent < ?", old.UnixMicro())
-		return err
-	})
+	_, err := s.remove(ctx, newStatement("DELETE FROM letters WHERE sent < ?", old.UnixMicro()))
+	return err
 }

@@ -2,15 +2,18 @@ package store
 
 import (
 	"context"
+	"errors"
+	"math"
 	"slices"
 	"time"
 )
 
 func (s *sqlite) Thread(_ context.Context, key Key) (thread Thread, err error) {
-	err = s.do(false, func() error {
-		// The turns must be those of the thread's epoch, and another process may write between the reads.
+	s.awaitWrites(func(j job) bool { return j.ref != 0 && j.key == key })
+	err = s.view(func(c *statements) error {
+		// The turns must be those of the thread's epoch, and a write may come between the reads.
 		for thread = (Thread{Key: key}); ; {
-			found, err := collect(s, threadFields, "SELECT "+threadColumns+" FROM threads WHERE principal = ? AND agent = ? AND id = ?",
+			found, err := collect(c, threadFields, "SELECT "+threadColumns+" FROM threads WHERE principal = ? AND agent = ? AND id = ?",
 				key.Principal, key.Agent, key.ID)
 			if len(found) == 0 {
 				thread = Thread{Key: key}
@@ -20,7 +23,7 @@ func (s *sqlite) Thread(_ context.Context, key Key) (thread Thread, err error) {
 				return nil
 			}
 			thread = found[0]
-			if thread.Turns, err = collect(s, turnFields, "SELECT "+turnColumns+" FROM turns u WHERE thread = ? ORDER BY seq", thread.Ref); err != nil {
+			if thread.Turns, err = collect(c, turnFields, "SELECT "+turnColumns+" FROM turns u WHERE thread = ? ORDER BY seq", thread.Ref); err != nil {
 				return err
 			}
 		}
@@ -28,42 +31,44 @@ func (s *sqlite) Thread(_ context.Context, key Key) (thread Thread, err error) {
 	return thread, err
 }
 
-func (s *sqlite) KeyOf(_ context.Context, ref int64) (key Key, err error) {
-	err = s.do(false, func() error {
-		found, err := collect(s, keyFields, "SELECT principal, agent, id FROM threads WHERE ref = ?", ref)
-		if len(found) > 0 {
-			key = found[0]
-		}
-		return err
-	})
-	return key, err
+func (s *sqlite) KeyOf(ctx context.Context, ref int64) (Key, error) {
+	found, err := readAll(ctx, s, keyFields, newStatement("SELECT principal, agent, id FROM threads WHERE ref = ?", ref))
+	if len(found) == 0 {
+		return Key{}, err
+	}
+	return found[0], nil
 }
 
-func (s *sqlite) Records(_ context.Context, ref int64, first, last int, after int64) (records []Record, err error) {
-	err = s.do(false, func() (err error) {
-		records, err = collect(s, recordFields,
-			"SELECT turn, epoch, data FROM records WHERE thread = ? AND turn BETWEEN ? AND ? AND epoch > ? ORDER BY turn, epoch, piece",
-			ref, first, last, after)
-		return err
-	})
-	return joinPieces(records), err
+func (s *sqlite) Records(ctx context.Context, ref int64, first, last int, after int64) ([]Record, error) {
+	s.awaitWrites(func(j job) bool { return j.ref == ref })
+	pieces, err := readAll(ctx, s, recordFields, newStatement(
+		"SELECT turn, epoch, data FROM records WHERE thread = ? AND turn BETWEEN ? AND ? AND epoch > ? ORDER BY turn, epoch, piece",
+		ref, first, last, after))
+	return joinPieces(pieces), err
 }
 
 // pieceSize is how much of a record one row holds, since SQLite makes two copies of what it is given.
 const pieceSize = 1 << 20
 
-func (s *sqlite) OpenAsks(_ context.Context, now time.Time) (map[string]int, error) {
-	var counts []count
-	err := s.do(false, func() (err error) {
-		counts, err = collect(s, func(c *count) []any { return []any{&c.name, &c.n} },
-			"SELECT agent, sum(asks) FROM turns WHERE asks > 0 AND expires > ? GROUP BY +agent", now.UnixMicro())
-		return err
-	})
+func (s *sqlite) OpenAsks(ctx context.Context, now time.Time) (map[string]int, error) {
+	counts, err := readAll(ctx, s, func(c *count) []any { return []any{&c.name, &c.n} },
+		newStatement("SELECT agent, sum(asks) FROM turns WHERE asks > 0 AND expires > ? GROUP BY +agent", now.UnixMicro()))
 	return byName(counts), err
 }
 
 func (s *sqlite) Write(change Change, done func(error)) {
-	s.submit(job{writes: true, run: func() error { return s.write(change) }, done: done})
+	kind := grows
+	if change.onlyEnds() {
+		kind = frees
+	}
+	s.submit(job{kind: kind, key: change.Key, ref: change.Ref, run: func() error { return s.write(change) }, done: done})
+}
+
+// onlyEnds reports whether a change is small and leaves its thread at rest. Such a one
+// must get through on a full disk, since a thread is stopped before it is deleted.
+func (c Change) onlyEnds() bool {
+	const small = 16 << 10
+	return c.Epoch > 0 && c.Owner == "" && len(c.Blobs) == 0 && !slices.ContainsFunc(c.Records, func(r Record) bool { return len(r.Data) > small })
 }
 
 func (s *sqlite) write(c Change) (err error) {
@@ -92,25 +97,57 @@ func (s *sqlite) write(c Change) (err error) {
 			n++
 		}
 	}
+	for _, blob := range c.Blobs {
+		if _, err := s.exec("INSERT OR IGNORE INTO blobs VALUES (?, ?, ?)", c.Ref, blob.Key, blob.Data()); err != nil {
+			return err
+		}
+	}
 	return s.writeLedger(c)
 }
 
-func (s *sqlite) Delete(_ context.Context, ref, epoch int64) error {
-	return s.do(true, func() error { return fenced(s.exec("DELETE FROM threads WHERE ref = ? AND epoch = ?", ref, epoch)) })
+func (s *sqlite) Delete(ctx context.Context, ref, epoch int64) error {
+	err := fenced(s.remove(ctx, newStatement("DELETE FROM threads WHERE ref = ? AND epoch = ?", ref, epoch)))
+	if err == nil {
+		s.tidy()
+	}
+	return err
 }
 
-func (s *sqlite) Expire(ctx context.Context, before time.Time) (int, error) {
-	removed, err := inBatches(ctx, func() (n int64, err error) {
-		err = s.do(true, func() (err error) {
-			// Refs grow with time, so the scan meets the old threads first.
-			n, err = s.exec("DELETE FROM threads WHERE ref IN (SELECT ref FROM threads WHERE updated < ? AND owner = '' LIMIT ?)",
-				before.UnixMicro(), expiryBatch)
-			return err
-		})
-		return n, err
-	})
-	if err == nil {
-		err = s.forgetTheDead(ctx)
+func (s *sqlite) Expire(ctx context.Context, before time.Time) (removed int, err error) {
+	defer s.tidy() // also after a process that was killed before it had tidied
+	for after := int64(math.MinInt64); ctx.Err() == nil; {
+		// A reader does the scan, so that no commit waits for it.
+		old, err := readAll(ctx, s, func(t *Thread) []any { return []any{&t.Ref, &t.Epoch} }, newStatement(
+			"SELECT ref, epoch FROM threads WHERE ref > ? AND updated < ? AND owner = '' ORDER BY ref LIMIT ?", after, before.UnixMicro(), expiryBatch))
+		if err != nil {
+			return removed, err
+		}
+		if len(old) == 0 {
+			break
+		}
+		n, err := s.deleteEach(old)
+		if removed += n; err != nil {
+			return removed, err
+		}
+		after = old[len(old)-1].Ref
+	}
+	return removed, s.forgetTheDead(ctx)
+}
+
+// deleteEach gives each thread a job, so that they share a commit unless the disk has no room for that.
+func (s *sqlite) deleteEach(threads []Thread) (removed int, err error) {
+	results := make(chan error, len(threads))
+	for _, t := range threads {
+		s.submit(job{kind: frees, done: func(err error) { results <- err }, run: func() error {
+			return fenced(s.exec("DELETE FROM threads WHERE ref = ? AND epoch = ?", t.Ref, t.Epoch))
+		}})
+	}
+	for range threads {
+		if result := <-results; result == nil {
+			removed++
+		} else if !errors.Is(result, ErrConflict) {
+			err = result
+		}
 	}
 	return removed, err
 }

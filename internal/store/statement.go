@@ -44,6 +44,10 @@ type database interface {
 	read(ctx context.Context, s *statement, row func() []any) error
 	// change returns the number of rows changed.
 	change(ctx context.Context, s *statement) (int64, error)
+	// remove is change for a deletion, and tidy must follow it.
+	remove(ctx context.Context, s *statement) (int64, error)
+	// tidy clears away what deletions have left on the disk.
+	tidy()
 	// hasWords is the search index's side of a query: the rows w that have all of its
 	// words, and the column in which they hold their thread.
 	hasWords(query Query) (rows *statement, thread string)
@@ -67,17 +71,25 @@ func readAll[T any](ctx context.Context, db database, fields func(*T) []any, s *
 var unbrace = strings.NewReplacer("{", "", "}", "")
 
 func (s *sqlite) read(_ context.Context, query *statement, row func() []any) error {
-	return s.do(false, func() error {
-		_, err := collect(s, func(*struct{}) []any { return row() }, unbrace.Replace(query.text), query.args...)
+	return s.view(func(c *statements) error {
+		_, err := collect(c, func(*struct{}) []any { return row() }, unbrace.Replace(query.text), query.args...)
 		return err
 	})
 }
 
-func (s *sqlite) change(_ context.Context, query *statement) (changed int64, err error) {
-	err = s.do(true, func() (err error) {
+func (s *sqlite) change(_ context.Context, query *statement) (int64, error) {
+	return s.run(grows, query)
+}
+
+func (s *sqlite) remove(_ context.Context, query *statement) (int64, error) {
+	return s.run(frees, query)
+}
+
+func (s *sqlite) run(kind jobKind, query *statement) (changed int64, err error) {
+	err = s.do(job{kind: kind, run: func() (err error) {
 		changed, err = s.exec(unbrace.Replace(query.text), query.args...)
 		return err
-	})
+	}})
 	return changed, err
 }
 
@@ -91,6 +103,13 @@ func (p *postgres) change(ctx context.Context, query *statement) (int64, error) 
 	text, args := query.forPostgres()
 	return p.exec(ctx, text, args...)
 }
+
+func (p *postgres) remove(ctx context.Context, query *statement) (int64, error) {
+	return p.change(ctx, query)
+}
+
+// tidy is left to the server's own vacuum.
+func (*postgres) tidy() {}
 
 var (
 	prefixTables = strings.NewReplacer("{", "agentbridge_", "}", "")

@@ -33,6 +33,10 @@ type Store interface {
 	// Records returns the records of turns first to last that were written after
 	// an epoch, by turn and then by epoch.
 	Records(ctx context.Context, ref int64, first, last int, after int64) ([]Record, error)
+	// RecordsSize is about how many bytes Records would return of those turns.
+	RecordsSize(ctx context.Context, ref int64, first, last int) (int, error)
+	// Blobs returns those of a thread's blobs that it finds, by key.
+	Blobs(ctx context.Context, ref int64, keys []string) (map[string][]byte, error)
 	// Threads lists threads, the most recently changed first. Those that are searched
 	// for by words come by Ref, the highest first.
 	Threads(ctx context.Context, query Query) ([]ListedThread, error)
@@ -51,7 +55,7 @@ type Store interface {
 	// block. The change is made only if the thread still has the change's Epoch;
 	// otherwise the error is ErrConflict.
 	Write(change Change, done func(error))
-	// Delete removes a thread that still has this epoch.
+	// Delete removes a thread that still has this epoch. Like Expire, it works on a full disk.
 	Delete(ctx context.Context, ref, epoch int64) error
 	// Expire removes threads that have no owner and were last changed before a time.
 	Expire(ctx context.Context, before time.Time) (removed int, err error)
@@ -140,6 +144,8 @@ func joinPieces(pieces []Record) (records []Record) {
 type Change struct {
 	Thread
 	Records []Record
+	// Blobs that the thread has already are passed over.
+	Blobs []Blob
 	Ledger
 }
 
