@@ -16,11 +16,14 @@ type client struct {
 	N       int64
 }
 
+// nobody stands for a caller who starts a run and does not follow it.
+var nobody client
+
 func (b *Bridge) newClient() client { return client{b.store.Self(), b.clients.Add(1)} }
 
 // addClient counts a client of run n, unless that is over.
 func (u *turn) addClient(n int, who client) {
-	if u.active() && n == len(u.head.Runs)-1 && !slices.Contains(u.head.Clients, who) {
+	if who != nobody && u.active() && n == len(u.head.Runs)-1 && !slices.Contains(u.head.Clients, who) {
 		u.head.Clients = append(u.head.Clients, who)
 		u.changeHead()
 	}

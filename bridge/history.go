@@ -122,18 +122,20 @@ func systemMessages(messages []model.Message) (system []model.Message) {
 }
 
 // hasAgentsHistory reports whether the request may go to the agent as it was sent. It may not once
-// a question was asked and answered in words, or if its history lacks the turns of other clients.
+// a question was asked and answered in words or by another client, or if its history lacks the turns of other clients.
 func (r *Request) hasAgentsHistory(turns []*turn) bool {
 	if !r.Whole {
 		return true
 	}
-	if slices.ContainsFunc(turns, (*turn).spoken) {
+	if slices.ContainsFunc(turns, (*turn).spoken) || slices.ContainsFunc(turns, (*turn).mixed) {
 		return false
 	}
 	shared := slices.ContainsFunc(turns, func(u *turn) bool { return u.head.Client != r.Protocol })
 	sendsHistory := len(r.Messages)-len(systemMessages(r.Messages)) > 1
 	return !shared || !sendsHistory || len(newMatch(turns, r).unseen) == 0
 }
+
+func (u *turn) mixed() bool { return !u.head.Dropped && u.head.Mixed }
 
 // spoken reports whether the turn had an ask that was answered in words.
 func (u *turn) spoken() bool {

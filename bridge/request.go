@@ -33,6 +33,8 @@ type Request struct {
 	Answers []model.Answer
 	// ByModel says that a language model wrote Messages, so their words approve nothing.
 	ByModel bool
+	// Subtask says that another agent's run makes the request. That run shows the asks, and counts the tokens.
+	Subtask bool
 
 	// Tied says that leaving is how this client stops a run. Such a run is cancelled
 	// when the contexts of all who started or joined it are done; if the agent has
@@ -53,35 +55,37 @@ const maxID = 1024
 // waits its turn, or, for a retry, one that exists. ctx stands for the client's
 // connection; the run has a context of its own.
 func (b *Bridge) Start(ctx context.Context, req Request) (*Run, error) {
+	who := b.newClient()
+	run, err := b.startAs(ctx, &req, who)
+	return b.connect(ctx, req.key(), who, run, err)
+}
+
+// startAs places a request, here or at its thread's owner, and has who counted among the run's clients.
+func (b *Bridge) startAs(ctx context.Context, req *Request, who client) (run *Run, err error) {
 	probablyNew := req.ThreadID == "" && req.TurnID == "" || req.isFirstMessage()
-	if err := b.admit(ctx, &req); err != nil {
+	if err := b.admit(ctx, req); err != nil {
 		return nil, err
 	}
 	visit := b.visit
 	if probablyNew {
 		visit = b.visitNew
 	}
-	who := b.newClient()
-	var (
-		run *Run
-		err error
-	)
 	for range maxTries {
 		err = visit(ctx, req.key(), func(t *thread) error {
-			u, n, err := t.place(ctx, new(req), who)
+			u, n, err := t.place(ctx, new(*req), who)
 			if err == nil {
 				run, err = u.view(ctx, n)
 			}
 			return err
 		})
 		if owned, ok := errors.AsType[errOwned](err); ok {
-			run, err = b.startAt(ctx, owned.owner, &req, who)
+			run, err = b.startAt(ctx, owned.owner, req, who)
 		}
 		if !errors.Is(err, errMoved) {
 			break
 		}
 	}
-	return b.connect(ctx, req.key(), who, run, err)
+	return run, err
 }
 
 func (r *Request) isFirstMessage() bool {

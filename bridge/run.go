@@ -96,7 +96,12 @@ func (r *Run) Follow(ctx context.Context, from int, sink Sink) error {
 		_ = b.join(ctx, key, who, r) // a follower that is not counted still gets the run
 		defer func() { go b.disconnect(key, who, r) }()
 	}
-	if r.tail != nil {
+	return r.read(ctx, from, sink)
+}
+
+// read is Follow for a reader that is no client of the run.
+func (r *Run) read(ctx context.Context, from int, sink Sink) error {
+	if b := r.reporter.bridge; r.tail != nil {
 		feeding, stop := context.WithCancel(b.life)
 		defer stop()
 		go b.protect(func() { r.tail.feed(feeding, r.log) })

@@ -74,6 +74,10 @@ type turnHead struct {
 	// Clients follow the run in progress, and Tied is its [Request.Tied].
 	Clients []client
 	Tied    bool
+	// Subtask is the [Request.Subtask] that began it.
+	Subtask bool
+	// Mixed says that it was answered through another protocol than the one that it had been asked in.
+	Mixed bool
 	// Unheard says that no client was connected when the last run ended.
 	Unheard bool
 	// Home is set while it is queued.
@@ -142,6 +146,11 @@ func (u *turn) asking() bool { return !u.head.Expires.IsZero() }
 
 func (u *turn) lastRun() *runHead { return &u.head.Runs[len(u.head.Runs)-1] }
 
+// hasAsked reports whether the turn has had an ask with this id.
+func (u *turn) hasAsked(id string) bool {
+	return slices.Contains(u.head.Asks, id) || slices.ContainsFunc(u.head.Runs, func(run runHead) bool { return slices.Contains(run.Answers, id) })
+}
+
 // taken reports whether another turn has used an id. The asks of dropped turns
 // count too, so that an old answer never fits a new ask.
 func (u *turn) taken(id string) bool {
@@ -207,6 +216,11 @@ func (u *turn) begin(req *Request, start model.RunStart) {
 	start.Adopted, start.Input = admitted(start.Adopted), admitted(start.Input)
 	for _, tool := range req.Tools {
 		start.ClientTools = append(start.ClientTools, tool.Name)
+	}
+	if len(u.head.Runs) == 0 {
+		u.head.Subtask = req.Subtask
+	} else if req.Protocol != "" && req.Protocol != u.head.Client {
+		u.head.Mixed = true
 	}
 	u.head.Client, u.head.Tied = cmp.Or(req.Protocol, u.head.Client), req.Tied
 	if witness := t.bridge.hooks.Witness; witness != nil {

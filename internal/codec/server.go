@@ -35,6 +35,8 @@ type Server struct {
 	Life context.Context
 	// IssuerMetadata returns where the issuer describes itself. It is nil without an issuer.
 	IssuerMetadata func() string
+	// TokenEndpoint returns the issuer's, or nothing while that cannot be read. It is nil without an issuer.
+	TokenEndpoint func(context.Context) string
 
 	public []string
 	config atomic.Pointer[config.Config]

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net"
@@ -68,6 +69,20 @@ func (o OAuth) check() error {
 	return nil
 }
 
+// ResourceParameter is the parameter that tells an issuer what a token is for.
+type ResourceParameter string
+
+// Choices lists the values.
+func (ResourceParameter) Choices() []string { return []string{"resource", "audience", "none"} }
+
+// Name is empty if none is to be sent.
+func (p ResourceParameter) Name() string {
+	if p == "none" {
+		return ""
+	}
+	return cmp.Or(string(p), "resource")
+}
+
 // Grant is a way to get a token.
 type Grant string
 
@@ -111,6 +126,8 @@ func (c *Config) checkAuth(note func(where string, err error)) {
 	refuse(c.NoAuth && c.Authenticates(), "--no-auth", "cannot go with --issuer or --token-file")
 	refuse(c.Audience != "" && c.Issuer == "", "--audience", "needs --issuer")
 	refuse(len(c.Scopes) > 0 && c.Issuer == "", "scopes", "needs --issuer")
+	refuse(c.ConsoleClientID != "" && c.Issuer == "", "console_client_id", "needs --issuer")
+	refuse(len(c.Operators) > 0 && !c.Authenticates(), "operators", "needs --token-file or --issuer, since without them nobody signs in")
 	refuse(c.PrincipalHeader != "" && !c.Authenticates(), "--principal-header", "needs --token-file or --issuer, for the proxy to sign in with")
 	refuse(c.PrincipalHeader != "" && !httpguts.ValidHeaderFieldName(c.PrincipalHeader), "--principal-header", "must be the name of a header, such as X-User")
 	refuse(len(c.Proxies) > 0 && c.PrincipalHeader == "", "--proxy", "needs --principal-header")

@@ -38,6 +38,12 @@ type Config struct {
 	PrincipalHeader string `yaml:"principal_header"`
 	// Proxies are the principals that may speak for any user. Default: none.
 	Proxies []string `yaml:"proxies"`
+	// Operators may read everyone's audit trail and usage, and stop or erase anyone's threads. Default: none.
+	Operators []string `yaml:"operators"`
+	// ConsoleClientID is the public client at Issuer that the console signs in with. Default: it asks for a token.
+	ConsoleClientID string `yaml:"console_client_id"`
+	// ResourceParameter is how the console names the bridge to Issuer: resource, audience or none. Default resource.
+	ResourceParameter ResourceParameter `yaml:"resource_parameter"`
 	// TLSCert and TLSKey are the PEM files to serve TLS with. Default: plain HTTP.
 	TLSCert Path `yaml:"tls_cert"`
 	TLSKey  Path `yaml:"tls_key"`
@@ -189,6 +195,8 @@ type Limits struct {
 	Requests int `yaml:"requests"`
 	// RequestsPerPrincipal bounds those of one signed-in principal. Default 2000.
 	RequestsPerPrincipal int `yaml:"requests_per_principal"`
+	// TokensPerPrincipalPerDay is how many tokens a principal may use in a day, in UTC. Default: any number.
+	TokensPerPrincipalPerDay int `yaml:"tokens_per_principal_per_day"`
 	// Queue bounds the messages that wait in one thread. Default 32.
 	Queue int `yaml:"queue"`
 	// FirstByte is how long an agent may take to begin its reply. Default 5m.

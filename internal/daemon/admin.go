@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"net/http"
+	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -22,6 +23,9 @@ func (d *Daemon) mountAdmin() {
 	const thread = "/admin/agents/{agent}/threads/{thread}"
 	for pattern, handler := range map[string]func(*http.Request) (any, error){
 		"GET /admin/agents":                  d.listAgents,
+		"GET /admin/me":                      d.showCaller,
+		"GET /admin/asks":                    d.listAsks,
+		"POST " + thread + "/asks/{ask}":     d.answerAsk,
 		"GET /admin/threads":                 d.listThreads,
 		"GET /admin/agents/{agent}/threads":  d.listThreads,
 		"GET " + thread:                      d.showThread,
@@ -137,6 +141,19 @@ const (
 	maxPage   = 1000
 )
 
+func pageSize(given url.Values) (int, error) {
+	limit, err := readCount(given, "limit")
+	return min(cmp.Or(limit, usualPage), maxPage), err
+}
+
+func readCount(given url.Values, name string) (int, error) {
+	count, err := strconv.Atoi(cmp.Or(given.Get(name), "0"))
+	if err != nil || count < 0 {
+		return 0, model.Errorf(model.Invalid, "%s must be a number that is not negative", name)
+	}
+	return count, nil
+}
+
 func (d *Daemon) listThreads(r *http.Request) (any, error) {
 	if err := d.MayList(); err != nil {
 		return nil, err
@@ -146,13 +163,13 @@ func (d *Daemon) listThreads(r *http.Request) (any, error) {
 		Principal: codec.Principal(r.Context()), Agent: r.PathValue("agent"),
 		Search: strings.TrimSpace(given.Get("q")), After: given.Get("cursor"),
 	}
-	for name, into := range map[string]*int{"offset": &query.Offset, "limit": &query.Limit} {
-		var err error
-		if *into, err = strconv.Atoi(cmp.Or(given.Get(name), "0")); err != nil || *into < 0 {
-			return nil, model.Errorf(model.Invalid, "%s must be a number that is not negative", name)
-		}
+	size, err := pageSize(given)
+	if err != nil {
+		return nil, err
 	}
-	size := min(cmp.Or(query.Limit, usualPage), maxPage)
+	if query.Offset, err = readCount(given, "offset"); err != nil {
+		return nil, err
+	}
 	query.Limit = size + 1 // the last one shows whether there is a next page
 	threads, err := d.Bridge.Threads(r.Context(), query)
 	var page threadPage
@@ -182,14 +199,6 @@ type messageView struct {
 	Parts []partView `json:"parts"`
 }
 
-type askView struct {
-	ID     string        `json:"id"`
-	Kind   model.AskKind `json:"kind"`
-	Prompt string        `json:"prompt,omitempty"`
-	Tool   string        `json:"tool,omitempty"`
-	Input  model.JSON    `json:"input,omitzero"`
-}
-
 func (d *Daemon) showThread(r *http.Request) (any, error) {
 	key := codec.Key(r, r.PathValue("thread"))
 	turns, err := d.Bridge.History(r.Context(), key)
@@ -208,7 +217,7 @@ func viewTurns(turns []bridge.TurnLog) (views []turnView) {
 		}
 		end, _ := turn.Events[len(turn.Events)-1].(model.End)
 		for _, ask := range end.Asks {
-			view.Asks = append(view.Asks, askView{ask.ID, ask.Kind, ask.Prompt, ask.Call.Name, ask.Call.Input})
+			view.Asks = append(view.Asks, viewAsk(ask))
 		}
 		if end.Err != nil {
 			view.Error = &errorView{end.Err.Kind, end.Err.Error()}

@@ -22,6 +22,7 @@ import (
 	"agentbridge/internal/daemon/telemetry"
 	"agentbridge/internal/signin/auth"
 	"agentbridge/internal/signin/login"
+	"agentbridge/internal/store"
 	"agentbridge/internal/wire/capture"
 	"agentbridge/model"
 )
@@ -34,6 +35,7 @@ type Daemon struct {
 	Kept string
 
 	codecs      []codec.Codec
+	ledgers     store.Ledgers
 	accounts    *login.Accounts
 	recorder    *capture.Recorder // nil unless capture is on
 	guard       atomic.Pointer[guard]
@@ -77,7 +79,7 @@ func New(cfg config.Config, codecs []codec.Codec, log zerolog.Logger, own map[st
 		return nil, err
 	}
 
-	d.Store, d.PushKey = options.Store, d.pushKey
+	d.Store, d.ledgers, d.PushKey = options.Store, options.Store, d.pushKey
 	d.Life, d.stop = context.WithCancel(context.Background())
 	d.Mux.Handle("GET /metrics", metrics.Handler(d.Bridge))
 	for _, c := range codecs {

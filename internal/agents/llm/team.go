@@ -105,7 +105,7 @@ func (t *team) delegate(ctx context.Context, r *run, call model.ToolCallContext)
 		return model.ToolResult{}, errors.New("the task is empty")
 	}
 	scope := scope(call.ID)
-	req := bridge.Request{Principal: r.call.Principal, Agent: name, Protocol: "subagent", ByModel: true, Request: model.Request{Header: r.call.Header}}
+	req := bridge.Request{Principal: r.call.Principal, Agent: name, Protocol: "subagent", ByModel: true, Subtask: true, Request: model.Request{Header: r.call.Header}}
 	thread := r.memory.waiting(call.ID).Task
 	if thread == nil {
 		thread = &bridge.ThreadKey{Principal: req.Principal, Agent: name, ID: uuid.NewString()}

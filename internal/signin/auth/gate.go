@@ -46,6 +46,13 @@ func New(server *codec.Server) (g *Gate, err error) {
 			return nil, err
 		}
 		server.IssuerMetadata = g.issuer.metadataURL
+		server.TokenEndpoint = func(ctx context.Context) string {
+			if metadata, err := g.issuer.metadata(ctx); err == nil {
+				return metadata.TokenEndpoint
+			}
+			return ""
+		}
+		server.Public("GET /console/sign-in.json", g.serveConsoleSignIn)
 		server.Public("GET "+discovery.ResourcePath, g.serveMetadata)
 		server.Public("GET "+discovery.ResourcePath+"/{route...}", g.serveMetadata)
 	}

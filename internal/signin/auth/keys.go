@@ -114,6 +114,14 @@ func (c *keyCache) any(ctx context.Context, test func(jose.JSONWebKey) bool) (bo
 	}
 }
 
+// metadata returns the issuer's, and reads it first if that has never worked.
+func (c *keyCache) metadata(ctx context.Context) (*discovery.Issuer, error) {
+	if _, err := c.any(ctx, func(jose.JSONWebKey) bool { return true }); err != nil {
+		return nil, err
+	}
+	return c.latest.Load().metadata, nil
+}
+
 // name is the issuer as it spells itself, which may differ from the setting by a slash.
 func (c *keyCache) name() string {
 	if metadata := c.latest.Load().metadata; metadata != nil {
