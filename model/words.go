@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 )
@@ -21,7 +20,7 @@ func Question(asks []Ask) string {
 			approvals++
 			paragraphs = append(paragraphs, approvalInWords(ask))
 		case Input:
-			paragraphs = append(paragraphs, cmp.Or(ask.Prompt, "The agent needs your input.")+readForm(ask.Schema).hint())
+			paragraphs = append(paragraphs, cmp.Or(ask.Prompt, "The agent needs your input.")+readForm(ask.Schema).hint(ask.Prompt))
 		case SignIn:
 			paragraphs = append(paragraphs, strings.TrimSpace(cmp.Or(ask.Prompt, "Please sign in.")+"\n\n"+ask.URL),
 				`Reply "done" when you have.`)
@@ -95,7 +94,7 @@ func ReadReplyFrom(protocol string, asks []Ask, text string) []Answer {
 		if ask.Kind != Input || ask.OwnForm && ask.Extra.For(protocol) != nil || ask.Truthy && !answersTruthy(ask.Prompt, text) {
 			continue
 		}
-		if value := readForm(ask.Schema).read(text); value != nil {
+		if value := readForm(ask.Schema).read(text, !isYesNo || yes); value != nil {
 			return []Answer{ask.Settle(Answer{Value: value})}
 		}
 		if isYesNo && !yes {
@@ -112,107 +111,4 @@ func readYesNo(text string) (yes, ok bool) {
 
 func plainWord(text string) string {
 	return strings.ToLower(strings.TrimRight(strings.TrimSpace(text), ".!"))
-}
-
-// form is as much of a JSON Schema as it takes to ask for a value in words.
-type form struct {
-	Type       any
-	Title      string
-	Const      JSON
-	Enum       []JSON
-	OneOf      []form
-	Properties map[string]form
-	Required   []string
-}
-
-func readForm(schema JSON) (f form) {
-	_ = json.Unmarshal(schema, &f) // what cannot be read constrains nothing
-	return f
-}
-
-// only returns the one field that an answer must fill, if there is just one.
-func (f form) only() (name string, ok bool) {
-	names := f.Required
-	if len(names) == 0 {
-		names = slices.Collect(maps.Keys(f.Properties))
-	}
-	if len(names) != 1 {
-		return "", false
-	}
-	return names[0], true
-}
-
-func (f form) choices() []form {
-	choices := slices.DeleteFunc(slices.Clone(f.OneOf), func(c form) bool { return c.Const == nil })
-	for _, value := range f.Enum {
-		choices = append(choices, form{Const: value})
-	}
-	return choices
-}
-
-func (f form) label() string { return cmp.Or(f.Title, f.constText()) }
-
-func (f form) constText() string {
-	text := string(f.Const)
-	_ = json.Unmarshal(f.Const, &text) // anything but a string stands as written
-	return text
-}
-
-func (f form) hint() string {
-	if name, ok := f.only(); ok {
-		return f.Properties[name].hint()
-	}
-	if len(f.Properties) > 0 {
-		return "\n\nReply with a JSON object that has these fields: " + strings.Join(slices.Sorted(maps.Keys(f.Properties)), ", ") + "."
-	}
-	var labels []string
-	for _, choice := range f.choices() {
-		labels = append(labels, choice.label())
-	}
-	if f.Type == "boolean" {
-		labels = []string{"yes", "no"}
-	}
-	if labels == nil {
-		return ""
-	}
-	return "\n\nReply with one of: " + strings.Join(labels, ", ") + "."
-}
-
-// read returns the value that text stands for, or nil if it does not fit.
-func (f form) read(text string) JSON {
-	if choices := f.choices(); len(choices) > 0 {
-		for _, choice := range choices {
-			if word := plainWord(text); word == plainWord(choice.label()) || word == plainWord(choice.constText()) {
-				return choice.Const
-			}
-		}
-		return nil
-	}
-	opens := func(first string) bool { return json.Valid([]byte(text)) && strings.ContainsAny(text[:1], first) }
-	switch {
-	case f.Type == "object" || f.Properties != nil:
-		if opens("{") {
-			return JSON(text)
-		}
-		if name, ok := f.only(); ok {
-			if value := f.Properties[name].read(text); value != nil {
-				return encode(map[string]JSON{name: value})
-			}
-		}
-	case f.Type == "boolean":
-		if yes, ok := readYesNo(text); ok {
-			return encode(yes)
-		}
-	case f.Type == "number" || f.Type == "integer":
-		if opens("-0123456789") {
-			return JSON(text)
-		}
-	case f.Type == "array":
-		if opens("[") {
-			return JSON(text)
-		}
-	default:
-		return encode(text)
-	}
-	return nil
 }

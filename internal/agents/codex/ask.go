@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"agentbridge/internal/agents/coding"
+	"agentbridge/internal/codec"
 	"agentbridge/internal/wire/jsonx"
 	"agentbridge/model"
 )
@@ -81,14 +82,14 @@ func grant(wanted []byte, answer model.Answer) []byte {
 }
 
 func userInput(p *jsonx.Object) (model.Ask, func(model.Answer) []byte) {
-	var questions []coding.Question
+	var questions []codec.Question
 	for _, q := range p.Objects("questions") {
-		questions = append(questions, coding.Question{ID: q.String("id"), Text: q.String("question"), Options: q.Objects("options"), Open: q.Bool("isOther")})
+		questions = append(questions, codec.Question{ID: q.String("id"), Header: q.String("header"), Text: q.String("question"), Options: q.Objects("options"), Open: q.Bool("isOther")})
 	}
-	return coding.Form("", questions), func(answer model.Answer) []byte {
+	return codec.Form("", questions), func(answer model.Answer) []byte {
 		answers := map[string]map[string][]string{}
 		if answer.Verdict == model.Granted {
-			for i, chosen := range coding.Answers(questions, answer.Value) {
+			for i, chosen := range codec.Answers(questions, answer.Value) {
 				answers[questions[i].ID] = map[string][]string{"answers": chosen}
 			}
 		}

@@ -110,7 +110,7 @@ func TestQuestionsAndTheirReplies(t *testing.T) {
 		{"item/permissions/requestApproval", `"permissions":{"network":1}`, no, "network", `{"permissions":{},"scope":"turn"}`},
 		{
 			"item/tool/requestUserInput", `"questions":[{"id":"c","question":"Which?","options":[{"label":"red"}]}]`,
-			model.Answer{Value: model.JSON(`"red"`)}, `"enum":["red"]`, `{"answers":{"c":{"answers":["red"]}}}`,
+			model.Answer{Value: model.JSON(`"red"`)}, `"oneOf":[{"const":"red","title":"red"}]`, `{"answers":{"c":{"answers":["red"]}}}`,
 		},
 		{"mcpServer/elicitation/request", `"message":"Run it?","requestedSchema":{"properties":{}}`, no, `"approval"`, `{"action":"decline"}`},
 		{

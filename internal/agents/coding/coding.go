@@ -79,7 +79,7 @@ func Resume(target codec.Target, call model.Call, local bool) (at Checkpoint, er
 
 // Model returns the model that a call is to use, and lists the agent's only if the call picks one.
 func Model(ctx context.Context, target codec.Target, call model.Call, agent codec.ModelLister) (string, error) {
-	if jsonx.Parse(call.Properties).String("model") == "" {
+	if codec.Picks(call)[model.ModelSetting] == "" {
 		return target.Settings.Model, nil
 	}
 	offered, err := agent.Models(ctx)

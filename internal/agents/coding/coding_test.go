@@ -1,28 +1,12 @@
 package coding
 
 import (
-	"fmt"
 	"testing"
 
 	"agentbridge/internal/codec"
 	"agentbridge/internal/wire/jsonx"
 	"agentbridge/model"
 )
-
-func TestAFormAndItsAnswers(t *testing.T) {
-	options := jsonx.Parse([]byte(`{"list":[{"label":"red"},{"label":"blue"}]}`)).Objects("list")
-	questions := []Question{{ID: `"a"`, Text: "Which?", Options: options}, {ID: "b", Text: "And?", Options: options, Multiple: true}}
-	want := `{"type":"object","required":["\"a\"","b"],"properties":{"\"a\"":{"title":"Which?","type":"string","enum":["red","blue"]},
-		"b":{"title":"And?","type":"array","items":{"type":"string","enum":["red","blue"]}}}}`
-	if got := Form("q", questions).Schema; !jsonx.Equal(got, []byte(want)) {
-		t.Errorf("the schema is %s", got)
-	}
-	for value, want := range map[string]string{`{"\"a\"":"red","b":["red","blue"]}`: "[[red] [red blue]]", `"red"`: "[[red] []]", `null`: "[[] []]"} {
-		if got := fmt.Sprint(Answers(questions, model.JSON(value))); got != want {
-			t.Errorf("%s is read as %s", value, got)
-		}
-	}
-}
 
 func TestEditedInputIsNoApproval(t *testing.T) {
 	answer := model.Answer{Verdict: model.Granted, Ask: model.Ask{Call: model.ToolCallContext{Input: model.JSON(`{"command":"rm a"}`)}}}

@@ -39,7 +39,7 @@ type part struct {
 // A question waits for a person, or for its turn to be answered.
 type question struct {
 	id     string
-	form   []coding.Question
+	form   []codec.Question
 	answer *model.Answer
 }
 
@@ -235,14 +235,14 @@ func (d *decoder) asking(kind string, p *jsonx.Object, emit func(model.ChatEvent
 	case "permission.asked":
 		ask = d.approval(p)
 	case "question.asked":
-		q.form = []coding.Question{}
+		q.form = []codec.Question{}
 		for i, one := range p.Objects("questions") {
-			q.form = append(q.form, coding.Question{
-				ID: "answer" + strconv.Itoa(i+1), Text: one.String("question"), Options: one.Objects("options"),
+			q.form = append(q.form, codec.Question{
+				ID: "answer" + strconv.Itoa(i+1), Header: one.String("header"), Text: one.String("question"), Options: one.Objects("options"),
 				Open: string(one.Peek("custom")) != "false", Multiple: one.Bool("multiple"),
 			})
 		}
-		ask = coding.Form(q.id, q.form)
+		ask = codec.Form(q.id, q.form)
 	case "permission.replied", "question.replied", "question.rejected":
 		if id := p.String("requestID"); d.forget(id) { // in another of OpenCode's clients
 			emit(model.Withdrawn{ID: id})

@@ -159,7 +159,7 @@ func (t *turn) send(ctx context.Context, q *question, word string) (err error) {
 	case word == "reject":
 		_, err = t.project.call(ctx, http.MethodPost, nil, "question", q.id, "reject")
 	default:
-		body := jsonx.Open(nil).Raw("answers", jsonx.Marshal(coding.Answers(q.form, q.answer.Value)))
+		body := jsonx.Open(nil).Raw("answers", jsonx.Marshal(codec.Answers(q.form, q.answer.Value)))
 		_, err = t.project.call(ctx, http.MethodPost, body.Close(), "question", q.id, "reply")
 	}
 	return err
