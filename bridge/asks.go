@@ -35,6 +35,7 @@ func (t *thread) resume(ctx context.Context, req *Request, d decision) (int, err
 	t.head.Outbox.add(start.Answers...)
 
 	_, detachable := t.agent.Agent.(model.Detachable)
+	_, hasSession := t.agent.Agent.(model.SessionAgent)
 	switch {
 	case len(u.normalizer.Asks()) > 0:
 		u.normalizer.Push(model.End{Outcome: model.Paused}) // the agent gets its answers all at once
@@ -48,6 +49,8 @@ func (t *thread) resume(ctx context.Context, req *Request, d decision) (int, err
 	case detachable:
 		t.head.Outbox.clear()
 		t.reattach(u, req)
+	case hasSession:
+		t.launch(u, req, start)
 	default:
 		t.head.Outbox.clear()
 		u.normalizer.Close(model.Errorf(model.Interrupted, "it stopped while it was waiting, so the answer was not delivered; send a new message to go on"))

@@ -95,6 +95,8 @@ type Bridge struct {
 	unreached map[string]*model.Error               // by agent
 	replies   map[string]chan message               // awaited from other processes, by message id
 	parked    map[string]parkedRequest              // by ticket
+	watchers  map[ThreadKey][]*Watcher              // each list is replaced, never changed
+	updates   map[threadHandle]model.Session        // that wait to be stored
 	tails     map[*tail]*log                        // those that are feeding
 }
 
@@ -105,6 +107,7 @@ func New(options Options) (*Bridge, error) {
 		threads: map[ThreadKey]*thread{}, runsOf: map[string]int{},
 		reports: map[string]map[model.ReportCode]int64{}, unreached: map[string]*model.Error{},
 		replies: map[string]chan message{}, parked: map[string]parkedRequest{}, tails: map[*tail]*log{},
+		watchers: map[ThreadKey][]*Watcher{}, updates: map[threadHandle]model.Session{},
 	}
 	b.SetAgents(options.Agents)
 	var err error

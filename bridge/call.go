@@ -29,6 +29,8 @@ type call struct {
 	// underWay says that the agent has had the run's request before this call, or while inside it.
 	// No failure can then count as undelivered.
 	underWay bool
+	// overtaken is [model.Call.Overtaken], until that is closed.
+	overtaken chan struct{}
 
 	ctx      context.Context
 	cancel   context.CancelCauseFunc
@@ -97,7 +99,7 @@ func (c *call) input(start model.RunStart) model.Call {
 	t, req := c.thread, c.request
 	in := model.Call{
 		Request: req.Request, Principal: t.key.Principal, Answers: c.answers, Checkpoint: t.head.Checkpoint, Replaced: t.head.Replaced,
-		History: c.history(), Wait: c.mailbox.wait, Batch: c.setBatching,
+		History: c.history(), Wait: c.mailbox.wait, Batch: c.setBatching, Thread: t.handle(),
 	}
 	in.ThreadID, in.RunID, in.State = t.agentThreadID(), cmp.Or(start.RunID, c.turn.lastRun().ID), start.State
 	if !start.Spoken {

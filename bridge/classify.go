@@ -49,12 +49,13 @@ type decision struct {
 // classify says what a request means in a thread. It changes neither.
 func classify(s situation, req *Request) decision {
 	c := classifier{situation: s, req: req, current: currentOf(s.turns), match: newMatch(s.turns, req)}
+	c.match.behind = c.match.behind || !req.hasSeen(c.current)
 	given := req.Answers
 	if c.match.behind { // an answer with no id was meant for a question that this client has seen
 		given = slices.DeleteFunc(slices.Clone(given), isBlank)
 	}
 	c.answers, c.open = settle(s.open, given)
-	replies := c.match.replies()
+	replies := c.match.replies(s.turns)
 	d := c.decide()
 	d.replies, d.spared = replies, c.match.unseen
 	return d

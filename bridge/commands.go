@@ -100,7 +100,7 @@ func (t *thread) rename(title string) error {
 	if len(t.turns) == 0 {
 		return notFound(t.key.ID)
 	}
-	t.head.Title = title
+	t.head.Title, t.head.Renamed = title, true
 	t.mustStore()
 	return nil
 }
@@ -125,6 +125,7 @@ func (t *thread) remove(ctx context.Context) error {
 	} else if err != nil {
 		return storeFailed(err)
 	}
+	t.forgetSession()
 	if witness := t.bridge.hooks.Witness; witness != nil {
 		witness.Deleted(t.key)
 	}

@@ -229,12 +229,21 @@ func (m *match) split() (adopted, input []model.Message) {
 }
 
 // replies returns what the client holds as the reply to each stored user message, by its id.
-func (m *match) replies() map[string][]model.Message {
-	replies := map[string][]model.Message{}
+func (m *match) replies(turns []*turn) map[string][]model.Message {
+	replies, byAgent := map[string][]model.Message{}, map[string]bool{}
+	for _, u := range turns {
+		if u.head.ByAgent {
+			byAgent[u.id] = true
+		}
+	}
 	for i, j := range m.at {
 		end := len(m.messages)
 		if i+1 < len(m.users) {
 			end = m.users[i+1]
+		}
+		// What the agent said later by itself is a turn of its own.
+		if n := slices.IndexFunc(m.messages[m.users[i]:end], func(x model.Message) bool { return byAgent[x.ID] }); n > 0 {
+			end = m.users[i] + n
 		}
 		// A client that had only part of a reply in progress has not rewritten it.
 		if reply := m.messages[m.users[i]+1 : end]; j >= 0 && len(reply) > 0 && !m.gaps && !m.marks[j].turn.active() {

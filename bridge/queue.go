@@ -44,6 +44,7 @@ func (t *thread) enqueue(ctx context.Context, req *Request, d decision) (*turn, 
 	u.counted, u.request, u.head.Home = true, req, cmp.Or(req.home, home{t.lease, u.id})
 	u.begin(req, start)
 	u.setStatus(Queued)
+	t.overtake()
 	t.advance(ctx)
 	return u, nil
 }
@@ -73,8 +74,8 @@ func (t *thread) makeWay(ctx context.Context, d decision) {
 
 // describe keeps what a request says of the thread as a whole.
 func (t *thread) describe(req *Request, input []model.Message) {
-	if len(t.turns) == 0 && t.key.Principal != "" {
-		t.head.AgentThread = deriveAgentThread(t.bridge.secret, t.key)
+	if len(t.turns) == 0 {
+		t.nameAtAgent()
 	}
 	if len(input) > 0 && t.head.Title == "" {
 		t.head.Title = title(input[0].Text())

@@ -35,6 +35,8 @@ type Request struct {
 	ByModel bool
 	// Subtask says that another agent's run makes the request. That run shows the asks, and counts the tokens.
 	Subtask bool
+	// Seen is a turn that the agent began and that the client has been shown. Words answer no question of any other such turn.
+	Seen string
 
 	// Tied says that leaving is how this client stops a run. Such a run is cancelled
 	// when the contexts of all who started or joined it are done; if the agent has

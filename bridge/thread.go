@@ -47,6 +47,9 @@ type thread struct {
 // threadHead is stored; see record.go.
 type threadHead struct {
 	Title, Cwd string
+	// Renamed says that the title is the user's, which the agent's does not replace.
+	Renamed    bool
+	Session    storedSession
 	Checkpoint model.JSON
 	// Rewound says that the agent's session holds turns that were replaced, so the next turn needs a new one.
 	Rewound bool
@@ -213,6 +216,13 @@ func (t *thread) agentThreadID() string {
 		return t.head.AgentThread
 	default: // a thread that 0.1.0 began keeps the id that the agent knows
 		return uuid.NewSHA1(uuid.NewSHA1(uuid.NameSpaceOID, []byte(t.key.Principal)), []byte(t.key.ID)).String()
+	}
+}
+
+// nameAtAgent chooses the id at the agent for a thread that has no turn yet.
+func (t *thread) nameAtAgent() {
+	if t.key.Principal != "" {
+		t.head.AgentThread = deriveAgentThread(t.bridge.secret, t.key)
 	}
 }
 

@@ -63,8 +63,10 @@ type turn struct {
 type turnHead struct {
 	// Client is the protocol that the last run was asked for in.
 	Client string
-	Marks  []mark
-	Runs   []runHead
+	// ByAgent says that the agent began the turn, which so has no user message.
+	ByAgent bool
+	Marks   []mark
+	Runs    []runHead
 	// Calls and Asks are the ids in use, but for client tools, which are calls.
 	Calls, Asks []string
 	HasState    bool

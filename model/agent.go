@@ -46,6 +46,10 @@ type Request struct {
 	Cwd string
 	// Renderer is what the client can do with surfaces.
 	Renderer Renderer
+	// Picks are the values that the client wants for settings of the session, by [Setting.ID].
+	Picks map[string]string
+	// Peer is set for a client that stays connected between turns.
+	Peer *Peer `json:"-"`
 
 	// Properties is an object of the app's own keys. It is never stored, and
 	// neither are Header and Native.
@@ -93,6 +97,11 @@ type Call struct {
 	// Batch(true), events may be held back and sent together; Batch(false) sends
 	// them, and must come before anything that can block.
 	Batch func(hold bool)
+
+	// Thread is for a [SessionAgent]. It is nil if the call concerns no thread.
+	Thread Thread
+	// Overtaken is closed when a message waits behind a turn that the agent began, which should then end soon.
+	Overtaken <-chan struct{}
 }
 
 // Description is what an agent says of itself.

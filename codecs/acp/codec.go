@@ -30,7 +30,7 @@ const (
 // Deprecated: this is the bridge's own plumbing. Use agentbridge.New, which serves and calls every protocol.
 var Codec = codec.Codec{
 	Kind: protocol,
-	Keys: slices.Concat(codec.EndpointKeys, codec.ProcessKeys, codec.ChoiceKeys, []string{"auth_method", "mcp_servers"}),
+	Keys: slices.Concat(codec.EndpointKeys, codec.ProcessKeys, codec.ChoiceKeys, []string{"auth_method", "extensions", "mcp_servers"}),
 	Read: func(r io.Reader, limit int) iter.Seq2[model.ChatEvent, error] {
 		return codec.Decode(frame.NewLines(r, limit).Next, new(recording))
 	},

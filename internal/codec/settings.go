@@ -9,7 +9,7 @@ var (
 	// ProcessKeys are read for an agent that is started by [Target.Command], and stopped when it is idle.
 	ProcessKeys = []string{"cwd", "env", "idle_timeout"}
 	// ChoiceKeys are read by [Target.Model] and [Target.Folder], and by the agents that call those.
-	ChoiceKeys = []string{"model", "models", "mode", "cwd", "allow_cwd"}
+	ChoiceKeys = []string{"model", "models", "mode", "modes", "cwd", "allow_cwd"}
 )
 
 // Ignores returns those of the given keys that other kinds read and c does not.

@@ -50,6 +50,9 @@ func (t Target) Command(line string) (child.Command, error) {
 	}
 	maps.Copy(command.Env, t.Settings.Env)
 	command.Dir, command.Secrets, command.Log = string(t.Settings.Cwd), t.Secrets, t.Log
+	if err := command.Check(); err != nil { // it may be installed before its first run
+		t.Log.Warn().Msg(err.Error())
+	}
 	return command, nil
 }
 

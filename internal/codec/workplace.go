@@ -44,15 +44,12 @@ func (t Target) Allowed(offered []string) []string {
 // Model returns the model for a call: that of its "model" property, or else the
 // configured one. It is empty for the agent's own choice, and if there is nothing to pick from.
 func (t Target) Model(call model.Call, offered []string) (string, error) {
-	picked, allowed := jsonx.Parse(call.Properties).String("model"), t.Allowed(offered)
+	picked, allowed := Picks(call)[model.ModelSetting], t.Allowed(offered)
 	switch {
 	case picked == "" || len(allowed) == 0:
 		return t.Settings.Model, nil
 	case !slices.Contains(allowed, picked):
-		return "", &model.Error{
-			Kind: model.Invalid, Phase: model.PhaseAdmit, Detail: "it has no such model, or may not use it",
-			Said: string(jsonx.Quote(picked)) + config.Suggest(picked, allowed),
-		}
+		return "", badPick("it has no such model, or may not use it", picked, allowed)
 	}
 	return picked, nil
 }
@@ -61,8 +58,9 @@ func (t Target) Model(call model.Call, offered []string) (string, error) {
 // client's own, or else the one that its thread used before, or the configured one.
 // With local, the agent is on this machine, and links are followed before a folder is judged.
 //
-// A client's own folder may be on another machine, and some protocols make it name
-// one. So it is refused only where allow_cwd invites a choice, and otherwise passed over.
+// A local client has any folder, unless the config names some. Another's may be on another
+// machine, and some protocols make it name one. So a client's own folder is refused only
+// where allow_cwd invites a choice, and otherwise passed over; see [Target.FolderNote].
 func (t Target) Folder(call model.Call, before string, local bool) (string, error) {
 	home, err := filepath.Abs(string(t.Settings.Cwd))
 	if err != nil {
@@ -82,6 +80,9 @@ func (t Target) Folder(call model.Call, before string, local bool) (string, erro
 	if wanted == home {
 		return home, nil
 	}
+	if local && IsLocal(call) && !t.LimitsFolders() && filepath.IsAbs(wanted) {
+		return wanted, nil
+	}
 	if folder, err := resolve(wanted); err == nil {
 		for _, allowed := range append([]config.Path{config.Path(home)}, t.Settings.AllowCwd...) {
 			root, errRoot := resolve(string(allowed))
@@ -97,6 +98,27 @@ func (t Target) Folder(call model.Call, before string, local bool) (string, erro
 		Kind: model.Forbidden, Phase: model.PhaseAdmit,
 		Detail: "it may work only in its cwd and the folders of allow_cwd", Said: string(jsonx.Quote(wanted)) + " is none of them",
 	}
+}
+
+// LimitsFolders reports whether the config says where the agent may work.
+func (t Target) LimitsFolders() bool { return t.Settings.Cwd != "" || len(t.Settings.AllowCwd) > 0 }
+
+// FolderNote returns the events that tell a local client that the agent works in another folder than the client's.
+func (t Target) FolderNote(call model.Call, folder string) []model.ChatEvent {
+	if !IsLocal(call) || call.Cwd == "" || call.Cwd == folder || !t.LimitsFolders() {
+		return nil
+	}
+	if resolved, _ := filepath.EvalSymlinks(call.Cwd); resolved == folder {
+		return nil
+	}
+	return Note("folder", "The agent works in "+folder+" and not in "+call.Cwd+", since the bridge's config restricts it with `cwd`. "+
+		"To use this folder, add it to `allow_cwd`.")
+}
+
+// Note returns a remark of the bridge's as a text of its own in the reply.
+func Note(id, text string) []model.ChatEvent {
+	id = "agentbridge-" + id
+	return []model.ChatEvent{model.TextStart{ID: id}, model.TextDelta{ID: id, Text: "(" + text + ")\n\n"}, model.TextEnd{ID: id}}
 }
 
 // Instructions returns a call's system text and context, for an agent that can take them only as words.

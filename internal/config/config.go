@@ -137,6 +137,10 @@ type Agent struct {
 	IdleTimeout Duration `yaml:"idle_timeout"`
 	// Mode is the id of the mode that a session is put in. Default: the agent's own.
 	Mode string `yaml:"mode"`
+	// Modes are those that a client on the network may pick, beside Mode. Default: none.
+	Modes []string `yaml:"modes"`
+	// Extensions are the extension methods of an ACP agent that a client on the network may call. In a name, * stands for any text. Default: none.
+	Extensions []string `yaml:"extensions"`
 	// Model is used unless a request picks another. Default: the agent's own.
 	Model string `yaml:"model"`
 	// Models are those that a request may pick, beside Model. Default: all that the agent offers.

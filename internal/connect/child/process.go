@@ -45,12 +45,7 @@ func (c Command) Start() (*Process, error) {
 	redactor, err := p.start(c)
 	if err != nil {
 		closeAll(p.stdin, p.stdout.File, p.stderr.File)
-		if lookup, ok := errors.AsType[*exec.Error](err); ok {
-			err = lookup.Err
-		}
-		failure := model.Errorf(model.Unreachable, "cannot start the command %q: %v", c.Args[0], err)
-		failure.Phase = model.PhaseConnect
-		return nil, failure
+		return nil, c.cannotStart(err)
 	}
 	log := c.Log.With().Str("command", p.name).Int("pid", p.cmd.Process.Pid).Logger()
 	log.Info().Msg("process started")
@@ -64,6 +59,23 @@ func (c Command) Start() (*Process, error) {
 		p.stderr.hurry()
 	}()
 	return p, nil
+}
+
+// Check returns the error that Start would if the program is missing.
+func (c Command) Check() error {
+	if _, err := c.Path(); err != nil {
+		return c.cannotStart(err)
+	}
+	return nil
+}
+
+func (c Command) cannotStart(err error) error {
+	if lookup, ok := errors.AsType[*exec.Error](err); ok {
+		err = lookup.Err
+	}
+	failure := model.Errorf(model.Unreachable, "cannot start the command %q: %v", c.Args[0], err)
+	failure.Phase = model.PhaseConnect
+	return failure
 }
 
 func (p *Process) start(c Command) (*strings.Replacer, error) {
@@ -132,13 +144,19 @@ func (p *Process) Err() *model.Error {
 func (p *Process) Close() error {
 	closeAll(p.stdin)
 	if !p.endsWithin(exitTime) {
-		if p.group.terminate(); !p.endsWithin(termTime) {
-			_ = p.cmd.Process.Kill()
-		}
+		p.Terminate()
 	}
 	<-p.done
 	closeAll(p.stdout.File)
 	return nil
+}
+
+// Terminate ends a program that will not notice the end of its input: with SIGTERM, then by force.
+func (p *Process) Terminate() {
+	p.group.terminate()
+	if !p.endsWithin(termTime) {
+		_ = p.cmd.Process.Kill()
+	}
 }
 
 func (p *Process) endsWithin(d time.Duration) bool {

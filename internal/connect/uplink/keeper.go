@@ -8,6 +8,7 @@ import (
 	"errors"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"agentbridge/internal/codec"
@@ -27,7 +28,8 @@ type Speaker interface {
 // A Keeper has at most one link. It is safe for concurrent use.
 type Keeper[S Speaker] struct {
 	address
-	speak func(*Link) S
+	speak      func(*Link) S
+	restarting atomic.Bool
 
 	mu      sync.Mutex
 	link    *Link
@@ -67,6 +69,9 @@ func Keep[S Speaker](target codec.Target, speak func(*Link) S) (_ *Keeper[S], er
 // Local reports whether the agent is a process on this machine.
 func (k *Keeper[S]) Local() bool { return k.command != nil }
 
+// Endpoint is the address of an agent that is not local.
+func (k *Keeper[S]) Endpoint() codec.Endpoint { return k.endpoint }
+
 // Latest returns the last link that was made, or nil.
 func (k *Keeper[S]) Latest() *Link {
 	k.mu.Lock()
@@ -82,7 +87,8 @@ func (k *Keeper[S]) Acquire(ctx context.Context) (none S, err error) {
 		return none, model.Errorf(model.Interrupted, "the bridge is stopping")
 	}
 	if previous := k.link; previous == nil || previous.ended() {
-		k.link = newLink()
+		l := newLink()
+		k.link, l.replace = l, func() { k.replace(l) }
 		k.speaker = k.speak(k.link)
 		go k.link.serve(k.address, k.speaker, previous)
 	}
@@ -102,6 +108,16 @@ func (k *Keeper[S]) Acquire(ctx context.Context) (none S, err error) {
 	}
 	k.Release()
 	return none, err
+}
+
+// Hold keeps the link from being closed for idleness until [Keeper.Release]. It makes none.
+func (k *Keeper[S]) Hold() {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.users++
+	if k.idle != nil {
+		k.idle.Stop()
+	}
 }
 
 // Release ends one use of the link.

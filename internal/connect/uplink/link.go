@@ -3,6 +3,7 @@ package uplink
 import (
 	"bytes"
 	"context"
+	"sync/atomic"
 	"time"
 
 	"github.com/coder/websocket"
@@ -29,6 +30,11 @@ type Link struct {
 	ready   chan struct{} // closed when the greeting is over
 	err     *model.Error
 	process *child.Process
+
+	// These are for [Link.Suspect].
+	heard         atomic.Int64
+	probing, hung atomic.Bool
+	replace       func()
 }
 
 func newLink() *Link {
@@ -72,19 +78,26 @@ func (l *Link) open(to address, speaker Speaker) (err error) {
 		}
 		stream = rpc.Lines(l.process, l.process, to.target.EventSize)
 	} else {
-		socket, resp, err := websocket.Dial(ctx, to.endpoint.URL.String(), &websocket.DialOptions{HTTPClient: to.endpoint.Client})
-		if err != nil && resp != nil {
-			return model.Errorf(model.BadReply, "it answered HTTP %d, and not with a WebSocket", resp.StatusCode)
-		} else if err != nil {
-			return codec.Unreached(err)
+		if stream, err = DialSocket(ctx, to.endpoint, to.target.EventSize, rpc.PingTime); err != nil {
+			return err
 		}
-		stream = rpc.WebSocket(socket, to.target.EventSize, rpc.PingTime)
 	}
 	if to.target.Wire != nil {
 		stream = wired{stream, to.target.Wire}
 	}
-	l.Conn = rpc.Open(stream, speaker.Peer())
+	l.Conn = rpc.Open(counted{stream, l}, speaker.Peer())
 	return speaker.Greet(ctx)
+}
+
+// DialSocket opens a WebSocket to an agent; see [rpc.WebSocket].
+func DialSocket(ctx context.Context, to codec.Endpoint, limit int, ping time.Duration) (rpc.Stream, error) {
+	socket, resp, err := websocket.Dial(ctx, to.URL.String(), &websocket.DialOptions{HTTPClient: to.Client})
+	if err != nil && resp != nil {
+		return nil, model.Errorf(model.BadReply, "it answered HTTP %d, and not with a WebSocket", resp.StatusCode)
+	} else if err != nil {
+		return nil, codec.Unreached(err)
+	}
+	return rpc.WebSocket(socket, limit, ping), nil
 }
 
 func (l *Link) ended() bool {
@@ -109,6 +122,9 @@ func (l *Link) ended() bool {
 
 // Broken says why a call failed that the agent did not refuse.
 func (l *Link) Broken() *model.Error {
+	if l.hung.Load() {
+		return errHung()
+	}
 	if l.process == nil {
 		return model.Errorf(model.Unreachable, "the connection to it has closed")
 	}
