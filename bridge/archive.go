@@ -47,6 +47,11 @@ func (a *Archive) History(ctx context.Context, key ThreadKey) ([]TurnLog, error)
 	return a.turnLogs(ctx, key, (*turn).isKept)
 }
 
+// Dropped returns the turns that a rewind replaced, or that were withdrawn from the queue.
+func (a *Archive) Dropped(ctx context.Context, key ThreadKey) ([]TurnLog, error) {
+	return a.turnLogs(ctx, key, func(u *turn) bool { return !u.isKept() })
+}
+
 // turnLogs reads a copy of the thread that nobody else has, and so needs no lock.
 func (a *Archive) turnLogs(ctx context.Context, key ThreadKey, wanted func(*turn) bool) ([]TurnLog, error) {
 	t := &thread{bridge: a.bridge, key: key}

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"agentbridge/internal/audit"
 	"agentbridge/model"
 )
 
@@ -139,6 +140,7 @@ func (t *thread) expireAsks(ctx context.Context) error {
 	if err := u.open(ctx); err != nil {
 		return err
 	}
+	defer t.actAs(audit.Actor{Decider: audit.Expiry})()
 	t.closeAsks(u, nil, true, model.End{Outcome: model.Failed, Err: model.Errorf(model.Timeout, "its question expired, and counts as refused")})
 	return nil
 }

@@ -33,14 +33,18 @@ type Options struct {
 	Log   zerolog.Logger
 	// Retention is how long a thread is kept after its last use.
 	Retention time.Duration
-	Limits    Limits
-	Hooks     Hooks
+	// AuditRetention is how long the audit trail and the sums of usage are kept.
+	AuditRetention time.Duration
+	Limits         Limits
+	Hooks          Hooks
 }
 
 // Limits bound the work of a bridge. Zero means no bound.
 type Limits struct {
 	// Runs counts running and queued runs. RunsPerPrincipal applies to named principals.
 	Runs, RunsPerPrincipal int
+	// TokensPerDay bounds those of one principal, in all processes together.
+	TokensPerDay int
 	// Queue counts the messages that wait in one thread.
 	Queue int
 	// RunSize is the number of bytes that an agent may send in one run.
@@ -65,6 +69,10 @@ type Agent struct {
 	UI model.UIVersion
 	// Policy may decide an approval in the user's place. An empty verdict asks the user.
 	Policy func(model.ToolCallContext) model.Verdict
+	// Rules take the place of Policy, for an agent of a config.
+	Rules func(principal string, call model.ToolCallContext) Ruling
+	// Shared says that the agent cannot tell its users apart. An option that holds for always then counts for one call.
+	Shared bool
 }
 
 // ThreadKey names a thread. Principal is empty where nobody signs in.
@@ -72,14 +80,15 @@ type ThreadKey struct{ Principal, Agent, ID string }
 
 // A Bridge is safe for concurrent use.
 type Bridge struct {
-	store     store.Store
-	secret    []byte // the store's
-	log       zerolog.Logger
-	limits    Limits
-	retention time.Duration
-	hooks     Hooks
-	streams   atomic.Int64
-	clients   atomic.Int64 // numbers them
+	store          store.Store
+	secret         []byte // the store's
+	log            zerolog.Logger
+	limits         Limits
+	retention      time.Duration
+	auditRetention time.Duration
+	hooks          Hooks
+	streams        atomic.Int64
+	clients        atomic.Int64 // numbers them
 
 	stop    context.CancelFunc
 	life    context.Context
@@ -104,7 +113,8 @@ type Bridge struct {
 func New(options Options) (*Bridge, error) {
 	b := &Bridge{
 		store: options.Store, log: options.Log, limits: options.Limits, retention: options.Retention, hooks: options.Hooks,
-		threads: map[ThreadKey]*thread{}, runsOf: map[string]int{},
+		auditRetention: options.AuditRetention,
+		threads:        map[ThreadKey]*thread{}, runsOf: map[string]int{},
 		reports: map[string]map[model.ReportCode]int64{}, unreached: map[string]*model.Error{},
 		replies: map[string]chan message{}, parked: map[string]parkedRequest{}, tails: map[*tail]*log{},
 		watchers: map[ThreadKey][]*Watcher{}, updates: map[threadHandle]model.Session{},

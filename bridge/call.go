@@ -31,6 +31,8 @@ type call struct {
 	underWay bool
 	// overtaken is [model.Call.Overtaken], until that is closed.
 	overtaken chan struct{}
+	// hungUp says that the bridge ended the call, so the agent's own ending may still come.
+	hungUp bool
 
 	ctx      context.Context
 	cancel   context.CancelCauseFunc
@@ -55,6 +57,9 @@ type method func(model.Agent, context.Context, model.Call) reply
 func (t *thread) launch(u *turn, req *Request, start model.RunStart) {
 	c := t.newCall(u, req)
 	c.answers = t.head.Outbox.take()
+	if t.head.Checkpoint == nil { // the agent begins a session
+		t.head.SessionCost = 0
+	}
 	in := c.input(start)
 	if c.withActions(&in) {
 		c.start(model.Agent.Run, in)
@@ -217,6 +222,7 @@ func (t *thread) hangUp(cause error) {
 		return
 	}
 	c := t.call
+	c.hungUp = true
 	c.enterPhase(lingering)
 	c.post(t.head.Outbox.take()...)
 	t.afterStore(func() { c.cancel(cause) })

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"agentbridge/internal/audit"
 	"agentbridge/model"
 )
 
@@ -66,13 +67,13 @@ func (t *thread) removeClient(ctx context.Context, who client, stop bool) {
 func (b *Bridge) connect(ctx context.Context, key ThreadKey, who client, run *Run, err error) (*Run, error) {
 	if err == nil {
 		run.counted = true
-		context.AfterFunc(ctx, func() { b.disconnect(key, who, run) })
+		context.AfterFunc(ctx, func() { b.disconnect(ctx, key, who, run) })
 		return run, nil
 	}
 	failure := model.AsError(err, model.Conflict)
 	// After these it is not known whether the client was counted.
 	if failure.Kind == model.StoreFailed || errors.Is(err, errNoReply) {
-		go b.disconnect(key, who, nil)
+		go b.disconnect(ctx, key, who, nil)
 	}
 	return nil, failure
 }
@@ -81,15 +82,16 @@ func (b *Bridge) connect(ctx context.Context, key ThreadKey, who client, run *Ru
 const leaveTries = 10
 
 // disconnect tells the thread's owner that a client has gone. run is nil if it never got one.
-func (b *Bridge) disconnect(key ThreadKey, who client, run *Run) {
+func (b *Bridge) disconnect(ctx context.Context, key ThreadKey, who client, run *Run) {
 	// A client that this process failed did not choose to leave, and its run may go on elsewhere.
 	failed := run == nil || run.log.hasFailed()
 	if !failed && run.isOver() {
 		return
 	}
+	stop := !failed && !errors.Is(context.Cause(ctx), audit.ErrSignedOut)
 	b.protect(func() {
 		for try := 0; try < leaveTries && b.life.Err() == nil; try++ {
-			if b.command(b.life, message{Op: opLeave, Key: key, Client: who, Stop: !failed}) == nil {
+			if b.command(b.life, message{Op: opLeave, Key: key, Client: who, Stop: stop}) == nil {
 				return
 			}
 			sleep(b.life, time.Second)

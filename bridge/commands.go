@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 
+	"agentbridge/internal/audit"
 	"agentbridge/internal/store"
 	"agentbridge/model"
 )
@@ -14,6 +16,11 @@ import (
 // A turn that is over already is model.Conflict.
 func (b *Bridge) Cancel(ctx context.Context, key ThreadKey, turnID string) error {
 	return b.command(ctx, message{Op: opCancel, Key: key, TurnID: turnID})
+}
+
+// Stop cancels a thread's current turn and all that are queued. It is model.Conflict if nothing is going on.
+func (b *Bridge) Stop(ctx context.Context, key ThreadKey) error {
+	return b.command(ctx, message{Op: opStop, Key: key})
 }
 
 // Withdraw cancels a turn only if it is still queued, and is model.Conflict otherwise.
@@ -33,6 +40,7 @@ func (b *Bridge) Rename(ctx context.Context, key ThreadKey, title string) error 
 
 // command carries out a message here, or at the process that owns its thread.
 func (b *Bridge) command(ctx context.Context, m message) error {
+	m.Actor = audit.ActorOf(ctx)
 	for range maxTries {
 		_, err := b.carryOut(ctx, m)
 		if owned, ok := errors.AsType[errOwned](err); ok {
@@ -51,6 +59,7 @@ func (b *Bridge) carryOut(ctx context.Context, m message) (reply message, err er
 		if err := t.mayChange(); err != nil {
 			return err
 		}
+		defer t.actAs(m.Actor)()
 		switch m.Op {
 		case opStart:
 			reply, err = t.placeForPeer(ctx, m)
@@ -62,6 +71,8 @@ func (b *Bridge) carryOut(ctx context.Context, m message) (reply message, err er
 			t.removeClient(ctx, m.Client, m.Stop)
 		case opCancel, opWithdraw:
 			err = t.cancelTurn(ctx, m.TurnID, m.Op == opWithdraw)
+		case opStop:
+			err = t.stop(ctx)
 		case opDelete:
 			err = t.remove(ctx)
 		case opRename:
@@ -96,6 +107,24 @@ func (t *thread) cancelTurn(ctx context.Context, turnID string, onlyQueued bool)
 	return nil
 }
 
+func (t *thread) stop(ctx context.Context) error {
+	if len(t.turns) == 0 {
+		return notFound(t.key.ID)
+	}
+	unfinished, err := t.unfinished(ctx)
+	if err != nil {
+		return err
+	}
+	if !slices.ContainsFunc(unfinished, func(u *turn) bool { return u.active() || u.waitsForUser() }) {
+		return model.Errorf(model.Conflict, "nothing is going on in %q", t.key.ID)
+	}
+	t.noteOperator(audit.Stop)
+	for _, u := range unfinished {
+		t.cancel(u)
+	}
+	return nil
+}
+
 func (t *thread) rename(title string) error {
 	if len(t.turns) == 0 {
 		return notFound(t.key.ID)
@@ -113,6 +142,7 @@ func (t *thread) remove(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	t.noteOperator(audit.Erase)
 	for _, u := range unfinished {
 		t.cancel(u)
 	}

@@ -11,7 +11,8 @@ import (
 
 // pending is what has changed in a thread and is not yet with the store.
 type pending struct {
-	turns []*turn
+	turns  []*turn
+	ledger store.Ledger
 	// durable says that the change must be stored before anyone learns of it.
 	// That holds for all but an agent's streamed output.
 	durable bool
@@ -96,6 +97,7 @@ func (t *thread) save(done func(error)) {
 	for _, u := range t.pending.turns {
 		u.addTo(&change, now)
 	}
+	change.Ledger, t.pending.ledger = t.pending.ledger, store.Ledger{}
 	t.epoch++
 	b.store.Write(change, done)
 }

@@ -28,7 +28,7 @@ type parkedRequest struct {
 func (b *Bridge) startAt(ctx context.Context, owner string, req *Request, who client) (*Run, error) {
 	stored := *req
 	stored.Properties, stored.Header, stored.Native = nil, nil, nil
-	m := message{ID: uuid.NewString(), Op: opStart, Key: req.key(), Request: &stored, Client: who}
+	m := message{ID: uuid.NewString(), Op: opStart, Key: req.key(), Request: &stored, Client: who, Actor: req.actor}
 	b.park(m.ID, parkedRequest{request: req})
 	reply, err := b.request(ctx, owner, m)
 	b.markPlaced(m.ID)
@@ -49,7 +49,7 @@ func (t *thread) placeForPeer(ctx context.Context, m message) (reply message, er
 		return reply, errMoved // the sender can call the agent itself
 	}
 	req := *m.Request
-	req.home = home{m.From, m.ID}
+	req.home, req.actor = home{m.From, m.ID}, m.Actor
 	u, n, err := t.place(ctx, &req, m.Client)
 	if err != nil {
 		return reply, err

@@ -9,6 +9,7 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"agentbridge/internal/store"
 	"agentbridge/model"
 )
 
@@ -21,6 +22,10 @@ type Hooks struct {
 	FirstEvent func(agent string, after time.Duration)
 	// Ended follows the storing of a run's ending. protocol is the client's.
 	Ended func(agent, protocol string, outcome model.Outcome)
+	// Used follows the storing of what a run has used.
+	Used func(agent string, tokens model.Usage, cost model.Cost)
+	// Notice returns what is to be stored for each of a notice's recipients.
+	Notice func(Notice) []store.Notice
 	// Reported gets each repair and loss.
 	Reported func(agent string, report model.Report)
 	// Witness is told of single runs.

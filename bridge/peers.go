@@ -8,6 +8,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"agentbridge/internal/audit"
 	"agentbridge/model"
 )
 
@@ -18,6 +19,7 @@ type message struct {
 	ID, From string
 	Op       op
 	Key      ThreadKey
+	Actor    audit.Actor
 
 	TurnID  string
 	Run     int
@@ -39,6 +41,7 @@ const (
 	opLeave    op = "leave"
 	opCancel   op = "cancel"
 	opWithdraw op = "withdraw"
+	opStop     op = "stop"
 	opDelete   op = "delete"
 	opRename   op = "rename"
 	opWatch    op = "watch" // someone follows the thread from the store

@@ -14,6 +14,9 @@ func (c *call) receive(event model.ChatEvent) bool {
 	event = plain(event)
 	switch c.phase {
 	case lingering:
+		if end, ok := event.(model.End); ok && c.hungUp { // a run that was stopped has used tokens too
+			u.countUsage(end)
+		}
 		if _, isReport := event.(model.Report); !isReport && c.ctx.Err() == nil {
 			u.reporter.report(model.Report{Kind: model.Repair, Code: model.EventAfterEnd, Detail: "an event came after the run's ending"})
 		}

@@ -82,13 +82,18 @@ func errStopped() *model.Error {
 // maintain makes the rounds that no request asks for.
 func (b *Bridge) maintain() {
 	var (
-		expired time.Time
-		failing bool
+		expired, pruned time.Time
+		failing         bool
 	)
 	for ; b.life.Err() == nil; sleep(b.life, roundPeriod) {
 		failing = b.watchStore(failing)
 		b.protect(b.adoptOrphans)
 		b.protect(b.sweepParked)
+		b.protect(b.expireOverdue)
+		if b.auditRetention > 0 && time.Since(pruned) >= min(b.auditRetention/2, expiryPeriod) {
+			pruned = time.Now()
+			b.protect(b.pruneLedgers)
+		}
 		if b.retention > 0 && time.Since(expired) >= min(b.retention/2, expiryPeriod) {
 			expired = time.Now()
 			b.protect(b.removeExpired)

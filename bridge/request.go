@@ -7,6 +7,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"agentbridge/internal/audit"
 	"agentbridge/model"
 )
 
@@ -43,6 +44,7 @@ type Request struct {
 	// Outlive, only when a new message finds it so.
 	Tied bool
 
+	actor   audit.Actor
 	home    home                       // set if it came through another process
 	replies map[string][]model.Message // see match.replies
 	sent    *model.Extra               // Native, kept for the witness
@@ -116,6 +118,11 @@ func (b *Bridge) admit(ctx context.Context, req *Request) error {
 		}
 		req.ThreadID = key.ID
 	}
+	req.actor = audit.ActorOf(ctx)
+	req.actor.Protocol = req.Protocol
+	if req.Subtask {
+		req.actor.Decider = audit.Agent
+	}
 	if req.ThreadID == "" {
 		req.ThreadID = uuid.NewString()
 	}
@@ -144,6 +151,13 @@ func (t *thread) place(ctx context.Context, req *Request, who client) (u *turn, 
 	}
 	d := classify(s, req)
 	req.replies = d.replies
+	if err := t.checkTokens(ctx, req, d); err != nil {
+		return nil, 0, err
+	}
+	if t.agent.limitToCall(d.start.Answers) {
+		req.Native = nil // it has the answer as it was given
+	}
+	defer t.actAs(req.actor)()
 	switch d.action {
 	case refuse:
 		if d.report != nil {

@@ -94,7 +94,7 @@ func (r *Run) Follow(ctx context.Context, from int, sink Sink) error {
 	if !r.counted && !r.isOver() {
 		who := b.newClient()
 		_ = b.join(ctx, key, who, r) // a follower that is not counted still gets the run
-		defer func() { go b.disconnect(key, who, r) }()
+		defer func() { go b.disconnect(ctx, key, who, r) }()
 	}
 	return r.read(ctx, from, sink)
 }

@@ -3,6 +3,7 @@ package bridge
 import (
 	"context"
 
+	"agentbridge/internal/audit"
 	"agentbridge/model"
 )
 
@@ -19,7 +20,7 @@ func (b *Bridge) Side(ctx context.Context, name string, call model.SideCall) (mo
 	}
 	call.Permit = func(tool string) error {
 		verdict := model.Declined
-		if agent.Policy != nil && agent.Policy(model.ToolCallContext{Name: tool}) == model.Granted {
+		if agent.rule(audit.ActorOf(ctx).Principal, model.ToolCallContext{Name: tool}).Verdict == model.Granted {
 			verdict = model.Granted
 		}
 		if call.Method != "tools/list" {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"agentbridge/internal/audit"
 	"agentbridge/internal/store"
 	"agentbridge/model"
 )
@@ -40,6 +41,8 @@ type thread struct {
 	turns    []*turn
 	call     *call // the latest, which may be over
 
+	// actor is who is behind the change that is being made.
+	actor   audit.Actor
 	pending pending
 	flusher flusher
 }
@@ -60,6 +63,8 @@ type threadHead struct {
 	System uint64
 	// AgentThread is the thread's id at the agent, if it has a principal; see agentThreadID.
 	AgentThread string
+	// SessionCost is what the agent last said that its session has cost.
+	SessionCost float64
 }
 
 // refresh brings the thread up to date: with the store, with the death of its owner, and with the clock.

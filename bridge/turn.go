@@ -238,6 +238,7 @@ func (u *turn) started(start model.RunStart) {
 	run := runHead{ID: start.RunID}
 	for _, answer := range start.Answers {
 		run.Answers = append(run.Answers, answer.Ask.ID)
+		u.noteDecision(answer, "")
 	}
 	for _, message := range slices.Concat(start.Adopted, start.Input) {
 		if message.Role == model.User {
@@ -283,16 +284,17 @@ func (u *turn) ended(end model.End) model.End {
 			u.head.Expires = ask.Expires
 		}
 	}
+	u.notify(end)
 	u.head.Open, u.head.Unheard = len(end.Asks), len(u.head.Clients) == 0
 	u.head.Clients, u.head.Tied = nil, false
 	u.setStatus(status)
 	u.uncount()
-	u.logRun(end)
+	u.logRun(end, u.countUsage(end))
 	return end
 }
 
 // logRun writes the one line that a run gets, once its ending is stored.
-func (u *turn) logRun(end model.End) {
+func (u *turn) logRun(end model.End, used store.Usage) {
 	t := u.thread
 	run, client, began := u.lastRun().ID, u.head.Client, u.began
 	t.afterStore(func() {
@@ -308,6 +310,12 @@ func (u *turn) logRun(end model.End) {
 		}
 		if !began.IsZero() {
 			line = line.Int64("ms", time.Since(began).Milliseconds())
+		}
+		if used.Total > 0 {
+			line = line.Int64("input_tokens", used.Input).Int64("output_tokens", used.Output).Int64("total_tokens", used.Total)
+		}
+		if used.Cost > 0 {
+			line = line.Float64("cost", float64(used.Cost)/store.CostUnits).Str("currency", used.Currency)
 		}
 		line.Str("agent", t.key.Agent).Str("client", client).Str("thread", t.key.ID).Str("run", run).
 			Str("outcome", string(end.Outcome)).Msg("run")

@@ -30,6 +30,8 @@ type Ask struct {
 	// all that the agent said of that call, and announces the call if need be.
 	Call   ToolCallContext
 	Prompt string
+	// Caveat is what the bridge has to say of an approval. Prompt ends with it.
+	Caveat string
 	// Schema is a JSON Schema for the value of an input. Without one, any text will do.
 	Schema JSON
 	// Options are the agent's own ways to answer an approval.

@@ -210,7 +210,17 @@ type End struct {
 	// Result is a value that the run as a whole returned.
 	Result JSON
 	Usage  []Usage
+	Cost   Cost
 	Extra  *Extra
+}
+
+// Cost is what an agent says that its work has cost. The zero value means not reported.
+type Cost struct {
+	Amount float64
+	// Currency is a code of ISO 4217, such as USD.
+	Currency string
+	// Cumulative says that Amount is for the agent's whole session so far, and not for this run.
+	Cumulative bool
 }
 
 // Usage counts the tokens of one run with one model. Zero means not reported.

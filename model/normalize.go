@@ -102,6 +102,15 @@ func (n *Normalizer) Asks() []Ask {
 	return asks
 }
 
+// Amend gives the open ask that has this one's id its prompt, caveat and options.
+func (n *Normalizer) Amend(ask Ask) {
+	for i := range n.asks {
+		if n.asks[i].ID == ask.ID {
+			n.asks[i].Prompt, n.asks[i].Caveat, n.asks[i].Options = ask.Prompt, ask.Caveat, ask.Options
+		}
+	}
+}
+
 // Close says that the agent's stream has stopped, with err if it broke. A run
 // that has not ended by now has failed.
 func (n *Normalizer) Close(err error) {

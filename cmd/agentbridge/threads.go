@@ -24,20 +24,21 @@ import (
 func newThreads() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "threads",
-		Short: "List, show and delete stored threads",
-		Long:  "List, show and delete the stored threads of every principal. A bridge may be running meanwhile.",
+		Short: "List, show, export and delete stored threads",
+		Long:  "List, show, export and delete the stored threads of every principal. A bridge may be running meanwhile.",
 		Args:  cobra.NoArgs,
 		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
-	cmd.AddCommand(newThreadsList(), newThreadsShow(), newThreadsDelete())
+	cmd.AddCommand(newThreadsList(), newThreadsShow(), newThreadsExport(), newThreadsDelete())
 	return cmd
 }
 
 // A selection is the threads that a command's flags leave.
 type selection struct {
 	*bridge.Archive
-	cmd   *cobra.Command
-	query bridge.Query
+	ledgers store.Ledgers
+	cmd     *cobra.Command
+	query   bridge.Query
 }
 
 // onThreads gives a command the flags that select threads, and runs it on the open store.
@@ -58,7 +59,7 @@ func onThreads(cmd *cobra.Command, run func(in *selection, args []string) error)
 		if err != nil {
 			return fmt.Errorf("cannot open the conversation store: %w", err)
 		}
-		in.Archive = bridge.OpenArchive(kept)
+		in.Archive, in.ledgers = bridge.OpenArchive(kept), kept
 		return errors.Join(run(in, args), in.Close())
 	}
 	return cmd
@@ -169,20 +170,4 @@ func showInput(screen *terminal.Screen, start model.RunStart) {
 	for _, answer := range start.Answers {
 		screen.Note("%s %s %s", answer.Ask.Kind, answer.Verdict, answer.Value)
 	}
-}
-
-func newThreadsDelete() *cobra.Command {
-	cmd := &cobra.Command{Use: "delete ID...", Short: "Delete threads, and stop what they are doing", Args: cobra.MinimumNArgs(1)}
-	return onThreads(cmd, func(in *selection, ids []string) (failures error) {
-		for _, id := range ids {
-			key, err := in.find(id)
-			if err == nil {
-				err = in.Delete(cmd.Context(), key)
-			}
-			if failures = errors.Join(failures, err); err == nil {
-				_, _ = fmt.Fprintln(cmd.OutOrStdout(), "Deleted", terminal.Line(id))
-			}
-		}
-		return failures
-	})
 }

@@ -43,7 +43,7 @@ func options(ask model.Ask) []model.Option {
 func permissionRequest(b jsonx.Builder, ask model.Ask) []byte {
 	prompt := ask.Prompt
 	if own := ask.Extra.For(protocol); own != nil { // without the diffs, which the call has in ACP's form
-		prompt = jsonx.Parse(own).String("prompt")
+		prompt = strings.TrimSpace(jsonx.Parse(own).String("prompt") + "\n\n" + ask.Caveat)
 	}
 	content := readContent(jsonx.Parse(ask.Call.Extra.For(protocol)).Peek("content")).diffs
 	if prompt != "" {

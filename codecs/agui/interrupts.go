@@ -159,6 +159,10 @@ func writeInterrupt(ask model.Ask, revised bool) []byte {
 	b := jsonx.Open(nil).String("id", ask.ID).Optional("toolCallId", ask.Call.ID)
 	if sent := jsonx.Parse(ask.Extra.For(protocol)).Object("interrupt"); sent.Peek("reason") != nil {
 		sent.Skip("toolCallId")
+		if ask.Caveat != "" {
+			sent.Skip("message")
+			b = b.String("message", ask.Prompt)
+		}
 		return b.Merge(sent.Rest()).Close()
 	}
 	noted, reason, schema, message := notes{URL: ask.URL}, "input_required", []byte(ask.Schema), ask.Prompt

@@ -291,7 +291,7 @@ func (e *encoder) describe(ask model.Ask) {
 		e.event(model.TextDelta{ID: id, Text: model.Question([]model.Ask{ask})})
 		e.event(model.TextEnd{ID: id})
 	}
-	prompted := ask.Prompt != "" && jsonx.Parse(ask.Extra.For(protocol)).Peek("reason") == nil
+	prompted := ask.Caveat != "" || ask.Prompt != "" && jsonx.Parse(ask.Extra.For(protocol)).Peek("reason") == nil
 	if standsAlone(ask) || prompted || len(ask.Options) > 0 {
 		e.data(ownData(askPart, ask.ID, describeAsk(ask)))
 	}

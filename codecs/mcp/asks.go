@@ -9,6 +9,7 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"agentbridge/bridge"
+	"agentbridge/internal/audit"
 	"agentbridge/model"
 )
 
@@ -49,7 +50,7 @@ func (d *delegation) ask(ctx context.Context, run *bridge.Run, e *encoder, end m
 	case !slices.ContainsFunc(end.Asks, func(ask model.Ask) bool { return !isClientTool(ask) }):
 		return e.ending(end, run.ThreadID), nil
 	case len(refused) > 0:
-		return nil, d.answer(context.WithoutCancel(ctx), refused)
+		return nil, d.answer(audit.DecidedBy(context.WithoutCancel(ctx), audit.Bridge), refused)
 	case len(forms) == 0:
 		return e.result(outcome{Status: awaiting, Thread: run.ThreadID}, model.Question(end.Asks)+"\n\n"+howToReply(run)), nil
 	case !d.stateless():
@@ -163,7 +164,7 @@ func (d *delegation) show(ctx context.Context, run *bridge.Run, ask model.Ask) *
 		witness(run, "elicitation/create", params)
 		if reply, err := d.call.Session.Elicit(open, params); err == nil {
 			answer = readAnswer(ask, reply)
-		} else if ctx.Err() != nil {
+		} else if ctx.Err() != nil || h.signedOut() {
 			return // the next call asks again
 		}
 		q.err = d.answer(context.WithoutCancel(ctx), []model.Answer{answer})

@@ -12,6 +12,7 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"agentbridge/bridge"
+	"agentbridge/internal/audit"
 	"agentbridge/internal/codec"
 	"agentbridge/internal/connect/mcpclient"
 	"agentbridge/internal/wire/jsonx"
@@ -115,6 +116,9 @@ func (d *delegation) run(ctx context.Context) (*sdk.CallToolResult, error) {
 			return d.ending(run, e, end), nil
 		}
 		switch {
+		case ctx.Err() != nil && d.host.signedOut():
+			d.host.withdraw(run.TurnID)
+			return d.unfinished(run, e), nil
 		case ctx.Err() != nil:
 			d.host.withdraw(run.TurnID)
 			key := bridge.ThreadKey{Principal: d.host.principal, Agent: d.args.Agent, ID: run.ThreadID}
@@ -169,7 +173,7 @@ func (d *delegation) begin(ctx context.Context) (run *bridge.Run, err error) {
 		return run, nil
 	}
 	req.ThreadID, req.Messages, req.ByModel = d.threadFor(message), []model.Message{message}, !d.modelApproves()
-	if run, err = d.Bridge.Start(ctx, req); err != nil {
+	if run, err = d.Bridge.Start(audit.DecidedBy(ctx, audit.Model), req); err != nil {
 		return nil, err
 	}
 	// A task that answers a question in words goes on with a turn whose start has been returned.

@@ -3,6 +3,7 @@ package mcp
 import (
 	"bytes"
 	"context"
+	"errors"
 	"io"
 	"net/http"
 	"slices"
@@ -13,6 +14,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"agentbridge/internal/audit"
 	"agentbridge/internal/codec"
 	"agentbridge/internal/connect/mcpclient"
 	"agentbridge/model"
@@ -43,12 +45,21 @@ type host struct {
 	agents []string
 	// onlyJSON says that it reads no stream, and so no request in the course of a call.
 	onlyJSON bool
+	// request is the context of the one that it began with.
+	request context.Context
 	// life is done when the host has left.
 	life  context.Context
-	leave context.CancelFunc
-	used  time.Time // guarded by inbound.mu
+	leave context.CancelCauseFunc
+	// These two are guarded by inbound.mu. unwatch lets go of the token of the session's last request.
+	used    time.Time
+	unwatch func()
 
 	questions sync.Map // of *question, by turn id
+}
+
+// signedOut reports whether the host is gone only because its token no longer holds.
+func (h *host) signedOut() bool {
+	return errors.Is(context.Cause(h.life), audit.ErrSignedOut) || errors.Is(context.Cause(h.request), audit.ErrSignedOut)
 }
 
 type hostKey struct{}
@@ -87,7 +98,7 @@ func (in *inbound) setUp() {
 
 // newHost offers the agents that the caller may use, or the only one if it is named.
 func (in *inbound) newHost(ctx context.Context, only string) *host {
-	h := &host{principal: codec.Principal(ctx), life: in.Life}
+	h := &host{principal: codec.Principal(ctx), life: in.Life, request: ctx}
 	for _, agent := range in.Bridge.Agents() {
 		if (only == "" || only == agent.Name) && codec.MayUse(ctx, agent.Name) {
 			h.agents = append(h.agents, agent.Name)
@@ -128,13 +139,13 @@ func (in *inbound) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	if id := r.Header.Get("Mcp-Session-Id"); id != "" {
-		session := in.session(id, h)
+		session := in.session(r.Context(), id, h)
 		if session == nil {
 			codec.Refuse(w, model.Errorf(model.NotFound, "there is no such MCP session; start a new one with initialize"))
 			return
 		}
 		if r.Method == http.MethodDelete {
-			session.leave() // the SDK waits for the session's calls
+			session.leave(nil) // the SDK waits for the session's calls
 			w.WriteHeader(http.StatusNoContent)
 			return
 		}
@@ -143,7 +154,7 @@ func (in *inbound) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 // session returns the host with this id, if it is the caller's and has no agent that the caller lacks.
-func (in *inbound) session(id string, caller *host) *host {
+func (in *inbound) session(ctx context.Context, id string, caller *host) *host {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	h := in.sessions[id]
@@ -151,12 +162,18 @@ func (in *inbound) session(id string, caller *host) *host {
 		slices.ContainsFunc(h.agents, func(agent string) bool { return !slices.Contains(caller.agents, agent) }) {
 		return nil
 	}
-	h.used = time.Now()
+	h.unwatch()
+	h.use(ctx)
 	return h
 }
 
+// use notes a request. The session lasts only as long as that one's token holds.
+func (h *host) use(ctx context.Context) {
+	h.used, h.unwatch = time.Now(), codec.OnSignOut(ctx, func() { h.leave(audit.ErrSignedOut) })
+}
+
 // keep records a new session. A principal that has too many loses the one used longest ago.
-func (in *inbound) keep(h *host, session *sdk.ServerSession) {
+func (in *inbound) keep(ctx context.Context, h *host, session *sdk.ServerSession) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	var oldest *host
@@ -169,16 +186,18 @@ func (in *inbound) keep(h *host, session *sdk.ServerSession) {
 		}
 	}
 	if count >= in.Config().Limits.RequestsPerPrincipal && oldest != nil {
-		oldest.leave()
+		oldest.leave(nil)
 	}
-	h.life, h.leave = context.WithCancel(in.Life)
-	in.sessions[session.ID()], h.used = h, time.Now()
+	h.life, h.leave = context.WithCancelCause(in.Life)
+	in.sessions[session.ID()] = h
+	h.use(ctx)
 	context.AfterFunc(h.life, func() { _ = session.Close() })
 	go func() {
 		_ = session.Wait() // however it ends, it is gone
-		h.leave()
+		h.leave(nil)
 		in.mu.Lock()
 		defer in.mu.Unlock()
+		h.unwatch()
 		delete(in.sessions, session.ID())
 	}()
 }
@@ -200,7 +219,7 @@ func (in *inbound) tailor(next sdk.MethodHandler) sdk.MethodHandler {
 		switch r := result.(type) {
 		case *sdk.InitializeResult:
 			if r.Instructions = instructions(in.roster(ctx, h.agents)); session.ID() != "" {
-				in.keep(h, session)
+				in.keep(ctx, h, session)
 			}
 		case *sdk.DiscoverResult:
 			r.Instructions = instructions(in.roster(ctx, h.agents))

@@ -24,8 +24,8 @@ func serveStdio(ctx context.Context, server *codec.Server, stdin io.Reader, stdo
 	in := &inbound{Server: server}
 	in.setUp()
 	h := in.newHost(ctx, "")
-	h.life, h.leave = context.WithCancel(ctx)
-	defer h.leave()
+	h.life, h.leave = context.WithCancelCause(ctx)
+	defer h.leave(nil)
 	p := &pipe{lines: frame.NewLines(stdin, int(server.Config().Limits.RequestSize)), depth: server.Config().Limits.JSONDepth, out: stdout, replied: make(chan struct{}, 1)}
 	transport := &sdk.IOTransport{Reader: io.NopCloser(frame.Reader(p.next)), Writer: p, MaxLineLength: -1}
 	stopped := make(chan error, 1)

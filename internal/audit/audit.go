@@ -4,6 +4,7 @@ package audit
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"time"
 )
 
@@ -62,6 +63,8 @@ const (
 	Model Decider = "model"
 	// Agent passed a decision on to its sub-agent. Its own thread has the entry that says whose that was.
 	Agent Decider = "agent"
+	// Bridge refused, since the client had no way to ask its user.
+	Bridge Decider = "bridge"
 )
 
 // An Actor is who is behind a change to a thread. Any field may be unknown.
@@ -70,6 +73,10 @@ type Actor struct {
 	// Decider is Person if it is empty.
 	Decider Decider
 }
+
+// ErrSignedOut is the cause of a request's context when its token no longer holds. The client
+// has not chosen to leave, so its run goes on.
+var ErrSignedOut = errors.New("the token no longer holds")
 
 type actorKey struct{}
 
@@ -82,4 +89,11 @@ func WithActor(ctx context.Context, actor Actor) context.Context {
 func ActorOf(ctx context.Context) Actor {
 	actor, _ := ctx.Value(actorKey{}).(Actor)
 	return actor
+}
+
+// DecidedBy says what makes the decisions in the requests of a context.
+func DecidedBy(ctx context.Context, decider Decider) context.Context {
+	actor := ActorOf(ctx)
+	actor.Decider = decider
+	return WithActor(ctx, actor)
 }

@@ -38,6 +38,9 @@ type Server struct {
 	// TokenEndpoint returns the issuer's, or nothing while that cannot be read. It is nil without an issuer.
 	TokenEndpoint func(context.Context) string
 
+	// OperatorRoutes are the patterns on which an operator may act for any principal, whatever the agent allows.
+	OperatorRoutes []string
+
 	public []string
 	config atomic.Pointer[config.Config]
 }

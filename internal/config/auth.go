@@ -13,10 +13,12 @@ import (
 	"golang.org/x/net/http/httpguts"
 )
 
-// Access says who may use an agent: each of the principals, and whoever has one of the scopes.
+// Access says who may use an agent: each of the principals, and whoever has one of the scopes or roles.
 type Access struct {
 	Principals []string `yaml:"principals"`
 	Scopes     []Scope  `yaml:"scopes"`
+	// Roles are read from a token's roles and permissions. Unlike scopes, clients are not told to ask for them.
+	Roles []string `yaml:"roles"`
 }
 
 // Scope is one OAuth scope.
@@ -94,6 +96,11 @@ func (Grant) Choices() []string { return []string{"authorization_code", string(C
 
 // Authenticates reports whether clients must sign in.
 func (c *Config) Authenticates() bool { return c.Issuer != "" || c.TokenFile != "" }
+
+// IsOperator reports whether a principal is among the operators.
+func (c *Config) IsOperator(principal string) bool {
+	return principal != "" && slices.Contains(c.Operators, principal)
+}
 
 // Scheme is that of the address which the bridge listens on.
 func (c *Config) Scheme() string {

@@ -108,8 +108,8 @@ func (t Tool) check() error {
 }
 
 func (r Rule) check() error {
-	if r.Action == "" || r.Tool == "" && r.Kind == "" {
-		return errors.New("needs an action, and a tool or a kind")
+	if r.Action == "" || r.Tool == "" && r.Kind == "" && len(r.Command)+len(r.Input)+len(r.Principals) == 0 {
+		return errors.New("needs an action, and a tool or a kind, a command, an input or principals")
 	}
 	return nil
 }

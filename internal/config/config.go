@@ -32,6 +32,8 @@ type Config struct {
 	Issuer URL `yaml:"issuer"`
 	// Audience is whom those tokens must be for. Default: the public URL.
 	Audience string `yaml:"audience"`
+	// CloseOnExpiry ends a token's streams, WebSockets and MCP sessions when it expires. Default false.
+	CloseOnExpiry bool `yaml:"close_on_expiry"`
 	// Scopes are what clients are told to ask the issuer for, beside those that agents allow.
 	Scopes []Scope `yaml:"scopes"`
 	// PrincipalHeader names the user, in a request from one of Proxies. Default: none.
@@ -58,6 +60,10 @@ type Config struct {
 	Sync bool `yaml:"sync"`
 	// Retention is how long a thread is kept after its last use. Default 30d.
 	Retention Duration `yaml:"retention"`
+	// AuditRetention is how long the audit trail and the sums of usage are kept. Default 365d.
+	AuditRetention Duration `yaml:"audit_retention"`
+	// Notify are told when an ask opens, and when a run that nobody follows ends. Default: none.
+	Notify []Recipient `yaml:"notify"`
 
 	// OnDisconnect is what becomes of a run whose AI SDK or AG-UI client leaves. Default cancel.
 	OnDisconnect OnDisconnect `yaml:"on_disconnect"`
@@ -112,6 +118,14 @@ type Agent struct {
 	// Policy decides the approvals that the agent asks for. The first rule that
 	// matches counts. Default: ask the user.
 	Policy []Rule `yaml:"policy"`
+	// ShareAlways lets a signed-in user's "always allow" hold in an agent that others use too. Default false.
+	ShareAlways bool `yaml:"share_always"`
+	// Isolate gives each principal, or each thread, a process of its own. Default: all share one.
+	Isolate Isolate `yaml:"isolate"`
+	// MaxProcesses bounds those that isolate keeps at once. Default 32.
+	MaxProcesses int `yaml:"max_processes"`
+	// MaxProcessesPerPrincipal bounds those of one signed-in principal. Default 8.
+	MaxProcessesPerPrincipal int `yaml:"max_processes_per_principal"`
 
 	// Argument is the argument of an MCP tool that takes the user's text. Default: its one required string.
 	Argument string `yaml:"argument"`
@@ -177,8 +191,14 @@ type Rule struct {
 	// Tool is a name, in which * stands for any text.
 	Tool string `yaml:"tool"`
 	// Kind is the sort of action, as the agent states it.
-	Kind   ToolKind `yaml:"kind"`
-	Action Action   `yaml:"action"`
+	Kind ToolKind `yaml:"kind"`
+	// Command has patterns for one command of a shell's line, such as "git log *".
+	Command []string `yaml:"command"`
+	// Input has a pattern for each member of the call's input that it names.
+	Input map[string]string `yaml:"input"`
+	// Principals are those whose calls it is for. Default: everyone.
+	Principals []string `yaml:"principals"`
+	Action     Action   `yaml:"action"`
 }
 
 // Limits bound what one client or agent can cost.
@@ -218,13 +238,14 @@ const day = Duration(24 * time.Hour)
 // Default returns the settings that hold where a file or a flag says nothing.
 func Default() Config {
 	return Config{
-		Listen:        "127.0.0.1:8787",
-		Retention:     30 * day,
-		OnDisconnect:  Cancel,
-		KeepAlive:     Duration(15 * time.Second),
-		ShutdownGrace: Duration(25 * time.Second),
-		MCPWait:       Duration(50 * time.Second),
-		LogLevel:      "info",
+		Listen:         "127.0.0.1:8787",
+		Retention:      30 * day,
+		AuditRetention: 365 * day,
+		OnDisconnect:   Cancel,
+		KeepAlive:      Duration(15 * time.Second),
+		ShutdownGrace:  Duration(25 * time.Second),
+		MCPWait:        Duration(50 * time.Second),
+		LogLevel:       "info",
 		Limits: Limits{
 			RequestSize:          64 << 20,
 			JSONDepth:            200,

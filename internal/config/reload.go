@@ -8,7 +8,7 @@ import (
 // fixed are the keys that a reload does not change.
 var fixed = []string{
 	"listen", "public_url", "tls_cert", "tls_key", "no_auth", "token_file", "issuer", "audience", "logins",
-	"data", "store", "sync", "retention", "capture", "log_level", "limits", "push_key",
+	"data", "store", "sync", "retention", "audit_retention", "capture", "log_level", "limits", "push_key",
 }
 
 // KeepFixed takes the settings that need a restart from the running config, and

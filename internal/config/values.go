@@ -68,6 +68,18 @@ const (
 // Choices lists the values.
 func (OnDisconnect) Choices() []string { return []string{string(Cancel), string(Continue)} }
 
+// Isolate is what gets a process of its own.
+type Isolate string
+
+// The values of Isolate.
+const (
+	ByPrincipal Isolate = "principal"
+	ByThread    Isolate = "thread"
+)
+
+// Choices lists the values.
+func (Isolate) Choices() []string { return []string{string(ByPrincipal), string(ByThread)} }
+
 // Approvals is how a client is asked.
 type Approvals string
 

@@ -18,14 +18,18 @@ import (
 	"agentbridge/model"
 )
 
-// The admin API is documented in docs/admin.md. A caller sees only its own threads.
+// The admin API is documented in docs/admin.md. A caller reads only its own threads.
 func (d *Daemon) mountAdmin() {
 	const thread = "/admin/agents/{agent}/threads/{thread}"
+	d.OperatorRoutes = []string{"GET /admin/agents/{agent}/threads", "POST " + thread + "/stop", "DELETE " + thread}
 	for pattern, handler := range map[string]func(*http.Request) (any, error){
 		"GET /admin/agents":                  d.listAgents,
 		"GET /admin/me":                      d.showCaller,
 		"GET /admin/asks":                    d.listAsks,
 		"POST " + thread + "/asks/{ask}":     d.answerAsk,
+		"GET /admin/audit":                   d.listAudit,
+		"GET /admin/usage":                   d.listUsage,
+		"POST " + thread + "/stop":           d.stopThread,
 		"GET /admin/threads":                 d.listThreads,
 		"GET /admin/agents/{agent}/threads":  d.listThreads,
 		"GET " + thread:                      d.showThread,
@@ -131,6 +135,10 @@ type threadView struct {
 	Updated time.Time     `json:"updated"`
 }
 
+func viewThread(thread bridge.ThreadInfo) threadView {
+	return threadView{thread.Agent, thread.ID, thread.Title, thread.Status, thread.Updated.UTC()}
+}
+
 type threadPage struct {
 	Threads []threadView `json:"threads"`
 	Next    string       `json:"next_cursor,omitempty"`
@@ -159,9 +167,14 @@ func (d *Daemon) listThreads(r *http.Request) (any, error) {
 		return nil, err
 	}
 	given := r.URL.Query()
-	query := bridge.Query{
-		Principal: codec.Principal(r.Context()), Agent: r.PathValue("agent"),
-		Search: strings.TrimSpace(given.Get("q")), After: given.Get("cursor"),
+	principal, err := d.subject(r)
+	if err != nil {
+		return nil, err
+	}
+	query := bridge.Query{Principal: principal, Agent: r.PathValue("agent"), Search: strings.TrimSpace(given.Get("q")), After: given.Get("cursor")}
+	own := principal == codec.Principal(r.Context())
+	if !own && query.Search != "" {
+		return nil, model.Errorf(model.Forbidden, "an operator cannot search what another principal has said")
 	}
 	size, err := pageSize(given)
 	if err != nil {
@@ -177,8 +190,11 @@ func (d *Daemon) listThreads(r *http.Request) (any, error) {
 		threads, page.Next = threads[:size], threads[size-1].Cursor
 	}
 	for _, thread := range threads {
-		if codec.MayUse(r.Context(), thread.Agent) {
-			page.Threads = append(page.Threads, threadView{thread.Agent, thread.ID, thread.Title, thread.Status, thread.Updated.UTC()})
+		if !own {
+			thread.Title = ""
+		}
+		if !own || codec.MayUse(r.Context(), thread.Agent) {
+			page.Threads = append(page.Threads, viewThread(thread))
 		}
 	}
 	return page, err
@@ -245,10 +261,6 @@ func (d *Daemon) renameThread(r *http.Request) (any, error) {
 		return nil, model.Errorf(model.Invalid, "title must have from 1 to %d characters", longestTitle)
 	}
 	return nil, d.Bridge.Rename(r.Context(), codec.Key(r, r.PathValue("thread")), title)
-}
-
-func (d *Daemon) deleteThread(r *http.Request) (any, error) {
-	return nil, d.Bridge.Delete(r.Context(), codec.Key(r, r.PathValue("thread")))
 }
 
 func (d *Daemon) withdraw(r *http.Request) (any, error) {

@@ -2,7 +2,6 @@ package daemon
 
 import (
 	"fmt"
-	"regexp"
 	"strings"
 
 	"github.com/rs/zerolog"
@@ -10,6 +9,7 @@ import (
 	"agentbridge/bridge"
 	"agentbridge/internal/codec"
 	"agentbridge/internal/config"
+	"agentbridge/internal/policy"
 	"agentbridge/internal/signin/login"
 	"agentbridge/internal/wire/jsonx"
 	"agentbridge/model"
@@ -64,11 +64,13 @@ func dial(cfg config.Config, codecs []codec.Codec, target codec.Target) (bridge.
 			target.Log.Warn().Str("key", key).Msgf("%s: the key %q does not apply to an agent of the kind %s, and is ignored", settings.Where, key, kind)
 		}
 		agent, err := c.Dial(target)
+		_, delegates := agent.(codec.Delegator) // each of its sub-agents has its own say
 		return bridge.Agent{
 			Agent: agent, Name: name, Protocol: kind,
 			Outlive:     cfg.Outlives(name),
-			ClientTools: clientTools(settings.ClientTools), Policy: policy(settings.Policy),
-			UI: map[config.A2UI]model.UIVersion{"1.0": model.UI10, "0.9": model.UI09, "markdown": model.NoUI}[settings.A2UI],
+			ClientTools: clientTools(settings.ClientTools), Rules: rules(&cfg, settings, target.Log),
+			Shared: cfg.Authenticates() && settings.Isolate == "" && !settings.ShareAlways && !delegates,
+			UI:     map[config.A2UI]model.UIVersion{"1.0": model.UI10, "0.9": model.UI09, "markdown": model.NoUI}[settings.A2UI],
 		}, err
 	}
 	return bridge.Agent{}, fmt.Errorf("unknown kind of agent %q%s", kind, config.Suggest(kind, kinds))
@@ -85,24 +87,14 @@ func clientTools(declared []config.Tool) (tools []model.Tool) {
 	return tools
 }
 
-// policy returns the verdict of the first rule that matches a call.
-func policy(rules []config.Rule) func(model.ToolCallContext) model.Verdict {
-	if len(rules) == 0 {
+// rules returns nil for an agent that has none.
+func rules(cfg *config.Config, settings config.Agent, log zerolog.Logger) func(string, model.ToolCallContext) bridge.Ruling {
+	if len(settings.Policy) == 0 {
 		return nil
 	}
-	names := make([]*regexp.Regexp, len(rules))
-	for i, rule := range rules {
-		names[i] = regexp.MustCompile("(?s)^" + strings.ReplaceAll(regexp.QuoteMeta(rule.Tool), `\*`, ".*") + "$")
+	compiled := policy.New(settings.Policy)
+	for _, warning := range compiled.Warnings(cfg.Authenticates()) {
+		log.Warn().Msgf("%s: %s", settings.Where, warning)
 	}
-	verdicts := map[config.Action]model.Verdict{config.Allow: model.Granted, config.Deny: model.Declined}
-	return func(call model.ToolCallContext) model.Verdict {
-		for i, rule := range rules {
-			// Not even "*" allows a call whose name is unknown.
-			byName := rule.Tool == "" || names[i].MatchString(call.Name) && (call.Name != "" || rule.Action != config.Allow)
-			if byName && (rule.Kind == "" || string(rule.Kind) == call.Kind) {
-				return verdicts[rule.Action]
-			}
-		}
-		return ""
-	}
+	return compiled.Decide
 }

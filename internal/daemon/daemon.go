@@ -20,6 +20,7 @@ import (
 	"agentbridge/internal/config"
 	"agentbridge/internal/daemon/console"
 	"agentbridge/internal/daemon/telemetry"
+	"agentbridge/internal/notify"
 	"agentbridge/internal/signin/auth"
 	"agentbridge/internal/signin/login"
 	"agentbridge/internal/store"
@@ -35,6 +36,7 @@ type Daemon struct {
 	Kept string
 
 	codecs      []codec.Codec
+	notices     *notify.Sender
 	ledgers     store.Ledgers
 	accounts    *login.Accounts
 	recorder    *capture.Recorder // nil unless capture is on
@@ -65,6 +67,8 @@ func New(cfg config.Config, codecs []codec.Codec, log zerolog.Logger, own map[st
 		return nil, err
 	}
 	options := bridge.Options{Agents: agents, Log: log, Retention: cfg.Retention.Std(), Limits: runLimits(cfg.Limits)}
+	options.AuditRetention = cfg.AuditRetention.Std()
+	options.Hooks.Notice = func(notice bridge.Notice) []store.Notice { return notify.Address(d.Config(), notice) }
 	metrics := telemetry.NewMetrics(&options.Hooks)
 	if d.stopTracing, err = telemetry.Trace(context.Background(), &options.Hooks); err != nil {
 		return nil, err
@@ -80,6 +84,7 @@ func New(cfg config.Config, codecs []codec.Codec, log zerolog.Logger, own map[st
 	}
 
 	d.Store, d.ledgers, d.PushKey = options.Store, options.Store, d.pushKey
+	d.notices = notify.Start(d.Config, d.ledgers, log)
 	d.Life, d.stop = context.WithCancel(context.Background())
 	d.Mux.Handle("GET /metrics", metrics.Handler(d.Bridge))
 	for _, c := range codecs {
@@ -108,7 +113,8 @@ func New(cfg config.Config, codecs []codec.Codec, log zerolog.Logger, own map[st
 func runLimits(limits config.Limits) bridge.Limits {
 	return bridge.Limits{
 		Runs: limits.Runs, RunsPerPrincipal: limits.RunsPerPrincipal, Queue: limits.Queue, RunSize: int(limits.RunSize),
-		FirstByte: limits.FirstByte.Std(), Silence: limits.Silence.Std(), AskLife: limits.AskLife.Std(),
+		TokensPerDay: limits.TokensPerPrincipalPerDay,
+		FirstByte:    limits.FirstByte.Std(), Silence: limits.Silence.Std(), AskLife: limits.AskLife.Std(),
 	}
 }
 
@@ -135,6 +141,7 @@ func (d *Daemon) Routes(agent string) map[string]string {
 
 // Shutdown lets runs finish until ctx is done, and then stops the bridge and its agents.
 func (d *Daemon) Shutdown(ctx context.Context) error {
+	d.notices.Stop()
 	err := d.Bridge.Shutdown(ctx)
 	d.stop()
 	err = errors.Join(err, closeAgents(d.Bridge.Agents()))

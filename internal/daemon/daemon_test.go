@@ -238,7 +238,7 @@ func TestPolicyRules(t *testing.T) {
 		{"git.push", "read"}: "", {"git.log", ""}: model.Granted, {"gitXlog", ""}: "", {"git.rm", "delete"}: model.Declined,
 		{"", "delete"}: model.Declined, {"", "read"}: model.Granted, {"", "fetch"}: "", {"get", "fetch"}: model.Granted,
 	} {
-		if got := agent.Policy(model.ToolCallContext{Name: call[0], Kind: call[1], Title: "git.log"}); got != want {
+		if got := agent.Rules("", model.ToolCallContext{Name: call[0], Kind: call[1], Title: "git.log"}).Verdict; got != want {
 			t.Errorf("%q: got %q, want %q", call, got, want)
 		}
 	}

@@ -45,6 +45,9 @@ type AuditEntry struct {
 	Body []byte
 }
 
+// CostUnits is how many of [Usage.Cost] make one of its currency.
+const CostUnits = 1e9
+
 // Usage is tokens and their cost. In a [Ledger] it is added to the sums of its day,
 // and the principal and the agent are the thread's.
 type Usage struct {

@@ -38,7 +38,7 @@ type probe struct {
 }
 
 func newProbe(agent bridge.Agent, wire *capture.Wire) (p *probe, err error) {
-	agent.Policy = nil // it could approve
+	agent.Policy, agent.Rules = nil, nil // it could approve
 	wire.Linger(lingerTime)
 	p = &probe{agent: agent, wire: wire}
 	p.bridge, err = bridge.New(bridge.Options{

@@ -17,8 +17,8 @@ import (
 
 // Metrics are those of one bridge.
 type Metrics struct {
-	runs, reports *prometheus.CounterVec
-	firstEvent    *prometheus.HistogramVec
+	runs, reports, tokens, cost *prometheus.CounterVec
+	firstEvent                  *prometheus.HistogramVec
 }
 
 // NewMetrics sets the hooks that feed them.
@@ -30,6 +30,12 @@ func NewMetrics(hooks *bridge.Hooks) *Metrics {
 		reports: prometheus.NewCounterVec(prometheus.CounterOpts{
 			Name: "agentbridge_reports_total", Help: "Repairs and losses.",
 		}, []string{"agent", "kind", "code"}),
+		tokens: prometheus.NewCounterVec(prometheus.CounterOpts{
+			Name: "agentbridge_tokens_total", Help: "Tokens that agents have reported, as input, output or other.",
+		}, []string{"agent", "type"}),
+		cost: prometheus.NewCounterVec(prometheus.CounterOpts{
+			Name: "agentbridge_cost_total", Help: "The cost that agents have reported.",
+		}, []string{"agent", "currency"}),
 		firstEvent: prometheus.NewHistogramVec(prometheus.HistogramOpts{
 			Name: "agentbridge_first_event_seconds", Help: "Time from calling an agent to its first event.",
 			Buckets: prometheus.ExponentialBuckets(0.005, 2, 15),
@@ -37,6 +43,16 @@ func NewMetrics(hooks *bridge.Hooks) *Metrics {
 	}
 	hooks.Ended = func(agent, protocol string, outcome model.Outcome) {
 		m.runs.WithLabelValues(agent, protocol, string(outcome)).Inc()
+	}
+	hooks.Used = func(agent string, tokens model.Usage, cost model.Cost) {
+		m.tokens.WithLabelValues(agent, "input").Add(float64(tokens.Input))
+		m.tokens.WithLabelValues(agent, "output").Add(float64(tokens.Output))
+		if rest := tokens.Total - tokens.Input - tokens.Output; rest > 0 {
+			m.tokens.WithLabelValues(agent, "other").Add(float64(rest))
+		}
+		if cost.Amount > 0 {
+			m.cost.WithLabelValues(agent, cost.Currency).Add(cost.Amount)
+		}
 	}
 	hooks.Reported = func(agent string, report model.Report) {
 		m.reports.WithLabelValues(agent, string(report.Kind), string(report.Code)).Inc()
@@ -48,7 +64,7 @@ func NewMetrics(hooks *bridge.Hooks) *Metrics {
 // Handler serves the metrics, with what is open in b at the time.
 func (m *Metrics) Handler(b *bridge.Bridge) http.Handler {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(m.runs, m.reports, m.firstEvent, open{b},
+	registry.MustRegister(m.runs, m.reports, m.tokens, m.cost, m.firstEvent, open{b},
 		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
 }

@@ -4,6 +4,7 @@ package auth
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"maps"
@@ -11,7 +12,9 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"time"
 
+	"agentbridge/internal/audit"
 	"agentbridge/internal/codec"
 	"agentbridge/internal/config"
 	"agentbridge/internal/signin/discovery"
@@ -20,9 +23,10 @@ import (
 
 // A Gate stands before every route of a server.
 type Gate struct {
-	server *codec.Server
-	tokens *watched[tokenFile] // nil without a token file
-	issuer *issuer             // nil without an issuer
+	server   *codec.Server
+	tokens   *watched[tokenFile] // nil without a token file
+	issuer   *issuer             // nil without an issuer
+	signOuts signOuts
 }
 
 // New checks the server's settings, reads its token file, and adds the routes of
@@ -56,6 +60,9 @@ func New(server *codec.Server) (g *Gate, err error) {
 		server.Public("GET "+discovery.ResourcePath, g.serveMetadata)
 		server.Public("GET "+discovery.ResourcePath+"/{route...}", g.serveMetadata)
 	}
+	if cfg.Authenticates() {
+		go g.watchSignOuts(server.Life)
+	}
 	return g, nil
 }
 
@@ -71,16 +78,24 @@ func CheckAccess(cfg *config.Config) error {
 
 // A caller is whom a token stands for.
 type caller struct {
-	principal string
-	scopes    []string
+	principal     string
+	scopes, roles []string
 	// proxy is the principal that named this one, if any did.
 	proxy string
+	// listed is set for a token of the file, and expires for one of the issuer.
+	listed  listedToken
+	expires time.Time
 }
 
 func (c caller) mayUse(agent config.Agent) bool {
 	return agent.Allow == nil ||
 		slices.ContainsFunc(agent.Allow.Principals, func(p string) bool { return p != "" && (p == c.principal || p == c.proxy) }) ||
-		slices.ContainsFunc(agent.Allow.Scopes, func(s config.Scope) bool { return slices.Contains(c.scopes, string(s)) })
+		slices.ContainsFunc(agent.Allow.Scopes, func(s config.Scope) bool { return slices.Contains(c.scopes, string(s)) || c.hasRole(string(s)) }) ||
+		slices.ContainsFunc(agent.Allow.Roles, c.hasRole)
+}
+
+func (c caller) hasRole(role string) bool {
+	return slices.Contains(c.roles, role)
 }
 
 // Wrap refuses every request that has no good token, unless its route is open. So
@@ -97,6 +112,9 @@ func (g *Gate) Wrap(next http.Handler) http.Handler {
 		}
 		agent := agentIn(pattern, r)
 		who, err := g.identify(r)
+		if err == nil && g.server.Config().IsOperator(who.principal) && slices.Contains(g.server.OperatorRoutes, pattern) {
+			agent = ""
+		}
 		if err == nil && !who.mayUse(g.server.Config().Agents[agent]) {
 			err = model.Errorf(model.Forbidden, "%q may not use the agent %q", who.principal, agent)
 		}
@@ -104,9 +122,31 @@ func (g *Gate) Wrap(next http.Handler) http.Handler {
 			g.refuse(w, r, agent, err)
 			return
 		}
-		ctx := codec.WithAccess(r.Context(), func(agent string) bool { return who.mayUse(g.server.Config().Agents[agent]) })
-		next.ServeHTTP(w, r.WithContext(codec.WithPrincipal(ctx, who.principal)))
+		ctx, cancel := context.WithCancelCause(g.admit(r, who, agent))
+		defer cancel(nil)
+		defer codec.OnSignOut(ctx, func() { cancel(audit.ErrSignedOut) })()
+		next.ServeHTTP(w, r.WithContext(ctx))
 	})
+}
+
+// admit returns the request's context, with all that is known of its caller.
+func (g *Gate) admit(r *http.Request, who caller, agent string) context.Context {
+	ctx := codec.WithPrincipal(r.Context(), who.principal)
+	ctx = codec.WithAccess(ctx, func(agent string) bool { return who.mayUse(g.server.Config().Agents[agent]) })
+	ctx = codec.WithSignOut(ctx, func(then func()) func() { return g.signOuts.add(&watcher{who: who, agent: agent, then: then}) })
+	return audit.WithActor(ctx, audit.Actor{Principal: who.principal, Proxy: who.proxy, Protocol: protocolOf(r.URL.Path)})
+}
+
+// protocolOf reads a route such as /agents/NAME/agui/…, /mcp or /admin/….
+func protocolOf(path string) string {
+	switch steps := strings.Split(strings.Trim(path, "/"), "/"); {
+	case steps[0] == "agents" && len(steps) > 2:
+		return steps[2]
+	case steps[0] == "v1":
+		return "openai"
+	default:
+		return steps[0]
+	}
 }
 
 func isConsoleFile(r *http.Request) bool {
@@ -155,7 +195,7 @@ func (g *Gate) owner(ctx context.Context, token, route string) (caller, error) {
 		listed = g.tokens.get()
 	}
 	if principal := listed.owner(token); principal != "" {
-		return caller{principal: principal}, nil
+		return caller{principal: principal, listed: listedToken{principal, sha256.Sum256([]byte(token))}}, nil
 	}
 	if g.issuer == nil {
 		return caller{}, errUnknownToken

@@ -55,15 +55,6 @@ var algorithms = []jose.SignatureAlgorithm{
 // skew is how far the issuer's clock may be ahead.
 const skew = time.Minute
 
-type claims struct {
-	jwt.Claims
-	ClientID string `json:"client_id"`
-	// Issuers write scopes under either name, as one string or as a list. Audience reads both forms.
-	Scope        jwt.Audience `json:"scope"`
-	Scp          jwt.Audience `json:"scp"`
-	Confirmation any          `json:"cnf"`
-}
-
 // Errors are sent in a header and logged, so none quotes the token.
 var (
 	errUnknownToken = errors.New("the token is not one that the bridge accepts")
@@ -75,12 +66,14 @@ func (i *issuer) verify(ctx context.Context, token, route string) (caller, error
 	if err != nil {
 		return caller{}, err
 	}
-	now, principal := time.Now(), cmp.Or(c.Subject, c.ClientID)
+	now, principal, audiences := time.Now(), cmp.Or(c.Subject, c.ClientID), c.audiences()
 	switch {
-	case c.Issuer != i.name():
+	case !c.isFrom(i.name()):
 		err = errors.New("the token is from another issuer")
+	case c.TokenUse == "id":
+		err = errors.New("the token is an ID token; send the access token")
 	case !slices.ContainsFunc(i.audiences, func(own string) bool {
-		return oauthex.MatchesResource(c.Audience, own) || i.byRoute && oauthex.MatchesResource(c.Audience, strings.TrimRight(own, "/")+route)
+		return oauthex.MatchesResource(audiences, own) || i.byRoute && oauthex.MatchesResource(audiences, strings.TrimRight(own, "/")+route)
 	}):
 		err = fmt.Errorf("the token is for another audience than %s", i.audiences[0])
 	case c.Expiry == nil:
@@ -94,7 +87,7 @@ func (i *issuer) verify(ctx context.Context, token, route string) (caller, error
 	case principal == "":
 		err = errors.New("the token has no subject")
 	default:
-		return caller{principal: principal, scopes: strings.Fields(strings.Join(append(c.Scope, c.Scp...), " "))}, nil
+		return caller{principal: principal, scopes: c.scopes(), roles: slices.Concat(c.Roles, c.Permissions), expires: c.Expiry.Time()}, nil
 	}
 	return caller{}, err
 }

@@ -1,0 +1,97 @@
+package policy
+
+import (
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// A pattern is text in which * stands for any text.
+type pattern struct {
+	text string
+	*regexp.Regexp
+}
+
+func newPattern(text string) pattern {
+	quoted := regexp.QuoteMeta(strings.ToValidUTF8(text, "\uFFFD"))
+	return pattern{text, regexp.MustCompile("(?s)^" + strings.ReplaceAll(quoted, `\*`, ".*") + "$")}
+}
+
+func (p pattern) matches(text string) bool { return p.MatchString(text) }
+
+var parentStep = regexp.MustCompile(`(^|[/\\\x00])\.\.($|[/\\\x00])`)
+
+// contains is matches for a rule that allows. A pattern that names a folder does not allow a path that climbs out of it.
+func (p pattern) contains(text string) bool {
+	climbs := strings.ContainsAny(p.text, `/\`) && parentStep.MatchString(text) && !parentStep.MatchString(p.text)
+	return p.matches(text) && !climbs
+}
+
+// touches is matches for a rule that denies or asks. It also takes a path in its shortest form.
+func (p pattern) touches(text string) bool { return p.matches(text) || p.matches(path.Clean(text)) }
+
+// gap stands between the words of a command, so that a space in quotes is not taken for the end of one.
+const gap = "\x00"
+
+// A commandPattern is written as a command is. A last word of * stands for any further words, or none.
+type commandPattern struct {
+	// forms is empty if the text is not one plain command.
+	forms []pattern
+	// head is what comes before the first *.
+	head string
+}
+
+func newCommandPattern(text string) (p commandPattern) {
+	s := script{plain: true}
+	s.addLine(strings.TrimSpace(text), 0)
+	if !s.plain || len(s.commands) != 1 {
+		return p
+	}
+	whole := strings.Join(s.commands[0].words, gap)
+	p.head, _, _ = strings.Cut(whole, "*")
+	p.forms = []pattern{newPattern(whole)}
+	if bare, ok := strings.CutSuffix(whole, gap+"*"); ok {
+		p.forms = append(p.forms, newPattern(bare))
+	}
+	return p
+}
+
+// contains reports whether the command is certainly one that the pattern stands for.
+func (p commandPattern) contains(c command) bool {
+	if c.known == 0 || slices.ContainsFunc(c.words, func(word string) bool { return strings.Contains(word, gap) }) {
+		return false
+	}
+	return slices.ContainsFunc(p.forms, func(form pattern) bool { return form.contains(strings.Join(c.words, gap)) })
+}
+
+// touches reports whether the command, or one that it runs, is one that the pattern stands for, with its program in any folder.
+func (p commandPattern) touches(c command) fit { return p.touchesAt(c, 0) }
+
+func (p commandPattern) touchesAt(c command, depth int) fit {
+	switch {
+	case len(p.forms) == 0:
+		return no
+	case c.unreadable:
+		return unknownCommand
+	case len(c.words) == 0:
+		return no
+	}
+	best := no
+	for _, program := range []string{c.words[0], path.Base(c.words[0])} {
+		words := slices.Concat([]string{program}, c.words[1:])
+		if slices.ContainsFunc(p.forms, func(form pattern) bool { return form.matches(strings.Join(words, gap)) }) {
+			return yes
+		}
+		if c.known < len(words) {
+			start := strings.Join(append(words[:c.known], ""), gap)
+			if strings.HasPrefix(p.head, start) || strings.HasPrefix(start, p.head) {
+				best = unknownCommand
+			}
+		}
+	}
+	for _, inner := range c.inner(depth) {
+		best = max(best, p.touchesAt(inner, depth+1))
+	}
+	return best
+}
