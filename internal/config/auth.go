@@ -54,13 +54,22 @@ type OAuth struct {
 	Scopes []Scope `yaml:"scopes"`
 	// Resource is what the token is for. Default: what the agent names, or else its URL.
 	Resource string `yaml:"resource"`
+	// ResourceParameter is how the issuer is told that: resource, audience or none. Default resource.
+	ResourceParameter ResourceParameter `yaml:"resource_parameter"`
+	// AssumePKCE signs in at an issuer that supports PKCE with S256 and does not say so. It is used either way. Default false.
+	AssumePKCE bool `yaml:"assume_pkce"`
+	// ClientMetadataURL is that of a client ID metadata document, to use in place of registering where the issuer takes one. Default: none.
+	ClientMetadataURL URL `yaml:"client_metadata_url"`
 	// RedirectURL is where the browser returns to. Default: http://127.0.0.1:PORT/callback, on a free port.
 	RedirectURL URL `yaml:"redirect_url"`
 }
 
 func (o OAuth) check() error {
-	redirect, _ := url.Parse(string(o.RedirectURL)) // the field has been checked
+	redirect, _ := url.Parse(string(o.RedirectURL)) // the fields have been checked
+	document, _ := url.Parse(string(o.ClientMetadataURL))
 	switch {
+	case o.ClientMetadataURL != "" && (document.Scheme != "https" || strings.Trim(document.Path, "/") == "" || document.Fragment != "" || document.User != nil):
+		return errors.New("client_metadata_url must be an https URL with a path, such as https://agents.example.com/oauth/client.json")
 	case o.ClientSecret != "" && (o.ClientID == "" || o.Issuer == ""):
 		return errors.New("client_secret needs client_id, and issuer, so that the agent cannot choose where the secret goes")
 	case o.Grant == ClientCredentials && o.ClientSecret == "":

@@ -7,6 +7,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"agentbridge/bridge"
+	"agentbridge/internal/agents/isolate"
 	"agentbridge/internal/codec"
 	"agentbridge/internal/config"
 	"agentbridge/internal/policy"
@@ -63,7 +64,7 @@ func dial(cfg config.Config, codecs []codec.Codec, target codec.Target) (bridge.
 		for _, key := range c.Ignores(settings.Given(), codecs) {
 			target.Log.Warn().Str("key", key).Msgf("%s: the key %q does not apply to an agent of the kind %s, and is ignored", settings.Where, key, kind)
 		}
-		agent, err := c.Dial(target)
+		agent, err := isolate.Dial(c, target)
 		_, delegates := agent.(codec.Delegator) // each of its sub-agents has its own say
 		return bridge.Agent{
 			Agent: agent, Name: name, Protocol: kind,

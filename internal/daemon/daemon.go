@@ -94,6 +94,7 @@ func New(cfg config.Config, codecs []codec.Codec, log zerolog.Logger, own map[st
 	}
 	d.join(d.Bridge.Agents())
 	d.mountAdmin()
+	d.Public("GET "+login.ClientDocumentPath, login.ServeClientDocument(d.Config))
 	console.Mount(d.Mux)
 	gate, err := auth.New(d.Server)
 	if err != nil {

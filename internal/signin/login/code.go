@@ -28,7 +28,10 @@ func (f *flow) byCode(ctx context.Context) (*oauth2.Token, error) {
 	switch {
 	case f.AuthorizationEndpoint == "":
 		return nil, fmt.Errorf("the issuer %s has no sign-in by browser; try --device, or oauth.grant in the config", f.result.Issuer)
-	case !slices.Contains(f.CodeChallengeMethodsSupported, "S256"):
+	case len(f.CodeChallengeMethodsSupported) == 0 && !f.settings.AssumePKCE:
+		return nil, fmt.Errorf("the issuer %s does not offer PKCE with S256, without which a stolen code could be used; "+
+			"if it has that and does not say so, as with Entra and Cognito, set oauth.assume_pkce in the config", f.result.Issuer)
+	case len(f.CodeChallengeMethodsSupported) > 0 && !slices.Contains(f.CodeChallengeMethodsSupported, "S256"):
 		return nil, fmt.Errorf("the issuer %s does not offer PKCE with S256, without which a stolen code could be used", f.result.Issuer)
 	}
 	redirect, _ := url.Parse(cmp.Or(string(f.settings.RedirectURL), defaultRedirect)) // the config has checked it
@@ -44,7 +47,7 @@ func (f *flow) byCode(ctx context.Context) (*oauth2.Token, error) {
 	}
 
 	state, verifier := rand.Text(), oauth2.GenerateVerifier()
-	options := []oauth2.AuthCodeOption{oauth2.S256ChallengeOption(verifier), f.forResource()}
+	options := f.forResource(oauth2.S256ChallengeOption(verifier))
 	if slices.Contains(f.scopes, "offline_access") {
 		options = append(options, oauth2.SetAuthURLParam("prompt", "consent")) // OpenID ignores that scope otherwise
 	}
@@ -55,7 +58,7 @@ func (f *flow) byCode(ctx context.Context) (*oauth2.Token, error) {
 	select {
 	case reply := <-page.replies:
 		if err = f.checkReply(reply, state); err == nil {
-			token, err = client.Exchange(ctx, reply.Get("code"), oauth2.VerifierOption(verifier), f.forResource())
+			token, err = client.Exchange(ctx, reply.Get("code"), f.forResource(oauth2.VerifierOption(verifier))...)
 			err = explain(err, client.ClientSecret, reply.Get("code"), verifier)
 		}
 	case <-time.After(signInTime):

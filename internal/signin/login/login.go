@@ -42,6 +42,11 @@ func (a *Account) Login(ctx context.Context, options Options) (where string, err
 		return "", err
 	}
 	found.scopes = append(found.scopes, options.Scopes...)
+	// A step-up keeps the scopes of the login that it replaces, unless the config lists all that are wanted.
+	earlier, _ := a.vault.read(a.key) // one that cannot be read has none
+	if sameURL(earlier.Issuer, found.Issuer.Issuer) && (len(options.Scopes) > 0 || len(a.settings.Scopes) == 0) {
+		found.scopes = append(found.scopes, earlier.Scopes...)
+	}
 	if slices.Contains(found.ScopesSupported, "offline_access") {
 		found.scopes = append(found.scopes, "offline_access")
 	}
@@ -74,10 +79,16 @@ type flow struct {
 	result   grant
 }
 
-// client returns the config's client, or else registers one (RFC 7591).
+// client returns the config's client, or else the one of its metadata document, or else registers one (RFC 7591).
 func (f *flow) client(ctx context.Context, redirect string, grants ...string) (*oauth2.Config, error) {
 	g := &f.result
+	if g.ClientID == "" && f.ClientIDMetadataDocumentSupported {
+		g.ClientID = string(f.settings.ClientMetadataURL)
+	}
 	if g.ClientID == "" {
+		if f.RegistrationEndpoint == "" && f.ClientIDMetadataDocumentSupported {
+			return nil, fmt.Errorf("the issuer %s lets no client register; set oauth.client_metadata_url or oauth.client_id in the config", g.Issuer)
+		}
 		if f.RegistrationEndpoint == "" {
 			return nil, fmt.Errorf("the issuer %s lets no client register; create one there, and set oauth.client_id in the config", g.Issuer)
 		}
@@ -108,8 +119,12 @@ func (f *flow) client(ctx context.Context, redirect string, grants ...string) (*
 	}, nil
 }
 
-func (f *flow) forResource() oauth2.AuthCodeOption {
-	return oauth2.SetAuthURLParam("resource", f.resource)
+// forResource returns these options, and the one that says what the token is for.
+func (f *flow) forResource(options ...oauth2.AuthCodeOption) []oauth2.AuthCodeOption {
+	if name := f.settings.ResourceParameter.Name(); name != "" {
+		return append(options, oauth2.SetAuthURLParam(name, f.resource))
+	}
+	return options
 }
 
 func (f *flow) byDevice(ctx context.Context) (*oauth2.Token, error) {
@@ -120,7 +135,7 @@ func (f *flow) byDevice(ctx context.Context) (*oauth2.Token, error) {
 	if err != nil {
 		return nil, err
 	}
-	options := []oauth2.AuthCodeOption{f.forResource()}
+	options := f.forResource()
 	if client.ClientSecret != "" {
 		options = append(options, oauth2.SetAuthURLParam("client_secret", client.ClientSecret))
 	}
@@ -129,7 +144,7 @@ func (f *flow) byDevice(ctx context.Context) (*oauth2.Token, error) {
 		return nil, err
 	}
 	f.visit(cmp.Or(device.VerificationURIComplete, device.VerificationURI), device.UserCode)
-	token, err := client.DeviceAccessToken(ctx, device, f.forResource())
+	token, err := client.DeviceAccessToken(ctx, device, f.forResource()...)
 	if errors.Is(err, context.DeadlineExceeded) {
 		err = errors.New("the code expired before the sign-in was finished")
 	}

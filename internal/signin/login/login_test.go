@@ -64,10 +64,10 @@ func (w *world) process(oauth *config.OAuth) *Account {
 	return accounts.Add("a", w.agent, config.Agent{Target: "a2a:", OAuth: oauth})
 }
 
-func (w *world) login(a *Account) error {
+func (w *world) login(a *Account, scopes ...string) error {
 	var browser sync.WaitGroup
 	defer browser.Wait()
-	_, err := a.Login(w.Context(), Options{Visit: func(address, _ string) {
+	_, err := a.Login(w.Context(), Options{Scopes: scopes, Visit: func(address, _ string) {
 		at, _ := url.Parse(address)
 		w.asked = at.Query()
 		browser.Go(func() {

@@ -191,7 +191,9 @@ func (a *Account) useClientCredentials(ctx context.Context, g *grant) error {
 
 func (a *Account) exchange(ctx context.Context, g *grant, scopes []string, form url.Values) error {
 	secret := g.secret(a.settings)
-	form.Set("resource", g.Resource)
+	if name := a.settings.ResourceParameter.Name(); name != "" {
+		form.Set(name, g.Resource)
+	}
 	request := clientcredentials.Config{
 		ClientID: g.ClientID, ClientSecret: secret, AuthStyle: g.style(secret), TokenURL: g.TokenURL, Scopes: scopes, EndpointParams: form,
 	}

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/url"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -162,7 +163,7 @@ func (i *Issuer) exchange(w http.ResponseWriter, r *http.Request) any {
 	}
 	reply := map[string]any{"token_type": "Bearer", "expires_in": i.settings.Life}
 	switch _, secret, _ := r.BasicAuth(); {
-	case secret != Marker+"-client":
+	case secret != Marker+"-client" && !strings.HasPrefix(r.Form.Get("client_id"), "https://"): // a metadata document's client is public
 		return refuse("invalid_client", secret)
 	case kind == "client_credentials":
 		request = r.Form
