@@ -33,14 +33,17 @@ func newStdio() *cobra.Command {
 		Short: "Serve agents on standard input and output, to an editor or an MCP host",
 		Long: `Serve agents on standard input and output, to the editor or MCP host that starts this command.
 It reads the same config and keeps conversations in the same store as serve, and can run beside it.
-The log goes to standard error. It stops, and so do its runs, when its input is closed.`,
+The log goes to standard error. It stops, and so do its runs, when its input is closed.
+If its agent is another bridge's ACP route, the editor gets that bridge's sessions, whose runs go on without it.`,
 		Example: `  agentbridge stdio --as acp --agent helper=agui:http://127.0.0.1:8000/
+  agentbridge stdio --as acp --agent coder=acp:wss://bridge.example.com/agents/coder/acp --token-file ~/.bridge-token
   agentbridge stdio --as mcp --agent 'coder=acp:opencode acp'`,
 		Args: cobra.NoArgs,
 	}
 	as := cmd.Flags().String("as", "", "the `KIND` of client: "+strings.Join(kinds, ", "))
 	offer(cmd.Flags(), "as", kinds)
 	only := cmd.Flags().String("only", "", "serve just the agent with this `NAME`, of those that the config has")
+	tokenFile := cmd.Flags().String("token-file", "", "a `FILE` with the bearer token for an agent at a ws:// or wss:// URL (default: $"+tokenVariable+")")
 	s := newSettings(cmd.Flags())
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if err := choose("--as", *as, kinds); err != nil {
@@ -55,6 +58,9 @@ The log goes to standard error. It stops, and so do its runs, when its input is 
 				return fmt.Errorf("--only: there is no agent named %q%s", *only, config.Suggest(*only, slices.Sorted(maps.Keys(cfg.Agents))))
 			}
 			cfg.Agents = map[string]config.Agent{*only: cfg.Agents[*only]}
+		}
+		if err := giveToken(&cfg, *tokenFile); err != nil {
+			return err
 		}
 		return stdio(cmd.Context(), cfg, servers[*as], cmd.InOrStdin(), cmd.OutOrStdout(), cmd.ErrOrStderr())
 	}

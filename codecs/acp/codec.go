@@ -51,6 +51,7 @@ const (
 	methodNew          = "session/new"
 	methodLoad         = "session/load"
 	methodResume       = "session/resume"
+	methodFork         = "session/fork"
 	methodList         = "session/list"
 	methodClose        = "session/close"
 	methodDelete       = "session/delete"
@@ -91,6 +92,16 @@ func self() implementation {
 func about(session string) jsonx.Builder { return jsonx.Open(nil).String("sessionId", session) }
 
 var emptyObject = []byte(`{}`)
+
+// items returns the values of an array, or none if it is anything else.
+func items(array []byte) (list [][]byte) {
+	var values []model.JSON
+	_ = jsonx.Unmarshal(array, &values) // what cannot be read has none
+	for _, value := range values {
+		list = append(list, value)
+	}
+	return list
+}
 
 // has reports whether a capability that is stated as an object is there.
 func has(capability model.JSON) bool { return !jsonx.IsNull(capability) }

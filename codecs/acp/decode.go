@@ -22,9 +22,17 @@ type decoder struct {
 	stale map[string]bool
 	// drop, if set, is told of a question that will get no answer.
 	drop func(*question)
+	// show, if set, puts a question in place of the event for it.
+	show func(*question, model.Ask)
+	// native says that the client speaks ACP too, and so can use what the model has no place
+	// for. terminals says that it draws a command's output from _meta.
+	native, terminals bool
 
-	calls     map[string]*call
-	order     []*call
+	calls map[string]*call
+	// open are the calls that are not over, in order. begun counts all, and earlier those from before the prompt's result.
+	open           []*call
+	begun, earlier int
+
 	questions []*question
 	asked     int
 	// unsettled says that settle has work to do.
@@ -71,12 +79,12 @@ func (d *decoder) readUpdate(data []byte) {
 	case "agent_message_chunk", "agent_thought_chunk":
 		d.chunk(u, kind == "agent_thought_chunk")
 	case "tool_call", "tool_call_update":
-		d.toolUpdate(u, kind == "tool_call")
+		d.toolUpdate(u, data, kind == "tool_call")
 	case "plan":
 		entries := cmp.Or(string(u.Value("entries")), "[]")
-		d.emit(model.Activity{ID: model.PlanActivity, Type: model.PlanActivity, Content: jsonx.Open(nil).Raw("entries", []byte(entries)).Close()})
+		d.emit(model.Activity{ID: model.PlanActivity, Type: model.PlanActivity, Content: jsonx.Open(nil).Raw("entries", []byte(entries)).Close(), Extra: d.ownMeta(u)})
 	case "user_message_chunk", "current_mode_update", "config_option_update":
-		// The first is an echo, and the others are for the session's own client, which is the bridge.
+		// The first is an echo, and the others change the session, which tells of them.
 	case "":
 		d.emit(codec.Malformed("an update has no kind"))
 	default:
@@ -119,7 +127,15 @@ func (d *decoder) chunk(u *jsonx.Object, reasoning bool) {
 	if text.message == "" && !reasoning {
 		d.complaint = delta // codex-acp gives an id to all text but its errors
 	}
-	d.emit(model.TextDelta{Text: delta, Reasoning: reasoning})
+	d.emit(model.TextDelta{Text: delta, Reasoning: reasoning, Extra: d.ownMeta(u)})
+}
+
+// ownMeta keeps an object's _meta for a client that speaks ACP.
+func (d *decoder) ownMeta(o *jsonx.Object) *model.Extra {
+	if !d.native || foreignMeta(o) == nil {
+		return nil
+	}
+	return codec.Extra(protocol, jsonx.Open(nil).Raw("_meta", foreignMeta(o)).Close())
 }
 
 func (d *decoder) endText() {
@@ -161,7 +177,7 @@ var stopReasons = map[string]*model.Error{
 // end reads the result of the prompt.
 func (d *decoder) end(result []byte) model.End {
 	o := jsonx.Parse(result)
-	end := model.End{Outcome: model.Finished, Usage: readUsage(o.Object("usage"))}
+	end := model.End{Outcome: model.Finished, Usage: readUsage(o.Object("usage")), Extra: d.ownMeta(o)}
 	switch reason := o.String("stopReason"); {
 	case d.broke:
 		end.Outcome, end.Err = model.Failed, &model.Error{Kind: model.AgentFailed, Said: strings.TrimSpace(d.complaint)}

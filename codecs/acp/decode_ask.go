@@ -18,6 +18,12 @@ type question struct {
 	// ask has an ID once it has been emitted.
 	ask  model.Ask
 	call *call
+	// form is set if a request for permission stands for questions, and options are then that request's.
+	form    []codec.Question
+	options []model.Option
+	// meta is the _meta of the request, and optionMeta that of its options, by id.
+	meta       []byte
+	optionMeta map[string]model.JSON
 	// waits counts the calls of settle that it has been held back for.
 	waits int
 }
@@ -29,11 +35,22 @@ func (d *decoder) permission(id []byte, params *jsonx.Object) {
 	q := &question{request: bytes.Clone(id), ask: model.Ask{Kind: model.Approval, Blocking: true}}
 	for _, option := range params.Objects("options") {
 		kind := option.String("kind")
+		if meta := option.Value("_meta"); meta != nil && d.native {
+			put(&q.optionMeta, option.String("optionId"), meta)
+		}
 		if allow := strings.HasPrefix(kind, "allow_"); allow || strings.HasPrefix(kind, "reject_") {
 			q.ask.Options = append(q.ask.Options, model.Option{
 				ID: option.String("optionId"), Name: option.String("name"), Allow: allow, Always: !strings.HasSuffix(kind, "_once"),
 			})
 		}
+	}
+	if d.native {
+		q.meta = foreignMeta(params)
+	}
+	if q.form = qwenQuestions(params); q.form != nil {
+		q.options, q.ask = q.ask.Options, codec.Form("", q.form)
+		d.questions, d.unsettled = append(d.questions, q), true
+		return
 	}
 	u := params.Object("toolCall")
 	content := u.Value("content")
@@ -43,6 +60,7 @@ func (d *decoder) permission(id []byte, params *jsonx.Object) {
 			q.call = d.begin(callID, u, false)
 		}
 		d.patch(q.call, u)
+		d.keepRest(q.call, u, false)
 		if q.call.blocked = true; readContent(content).diffs != nil {
 			q.call.content, q.call.changed = content, true
 		}
@@ -54,6 +72,9 @@ func (d *decoder) permission(id []byte, params *jsonx.Object) {
 
 func (d *decoder) elicitation(id []byte, params *jsonx.Object) {
 	q := &question{request: bytes.Clone(id), ask: model.Ask{Kind: model.Input, Prompt: params.String("message"), Blocking: true}}
+	if d.native {
+		q.meta = foreignMeta(params)
+	}
 	if params.String("mode") == "url" {
 		q.ask.Kind, q.ask.URL = model.SignIn, params.String("url")
 	} else if schema := params.Value("requestedSchema"); jsonx.IsObject(schema) {
@@ -75,11 +96,22 @@ func (d *decoder) settleQuestions(all bool) {
 		d.asked++
 		q.ask.ID = "ask-" + strconv.Itoa(d.asked)
 		ask := q.ask
+		if q.call != nil || q.meta != nil || q.optionMeta != nil {
+			own := jsonx.Open(nil).String("prompt", ask.Prompt).Raw("_meta", q.meta)
+			if q.optionMeta != nil {
+				own = own.Raw("options", jsonx.Marshal(q.optionMeta))
+			}
+			ask.Extra = codec.Extra(protocol, own.Close())
+		}
 		if q.call != nil {
-			ask.Call.ID, ask.Prompt, ask.Extra = q.call.ID, q.call.reveal(ask.Prompt), codec.Extra(protocol, jsonx.Open(nil).String("prompt", ask.Prompt).Close())
+			ask.Call.ID, ask.Prompt = q.call.ID, q.call.reveal(ask.Prompt)
 			d.input(q.call)
 		}
-		d.emit(model.Asked{Ask: ask})
+		if d.show != nil {
+			d.show(q, ask)
+		} else {
+			d.emit(model.Asked{Ask: ask})
+		}
 	}
 }
 
@@ -159,13 +191,26 @@ func (d *decoder) answer(key string, answer model.Answer) (request, result []byt
 	}
 	q := d.questions[i]
 	d.questions = slices.Delete(d.questions, i, i+1)
-	if answer.Verdict == model.Dismissed {
-		d.refused = true
-		return q.request, q.cancelled()
+	switch {
+	case answer.Verdict == model.Dismissed:
+		d.refused, result = true, q.cancelled()
+	case q.form != nil:
+		d.refused, result = d.refused || answer.Verdict != model.Granted, qwenReply(q, answer)
+	case q.ask.Kind != model.Approval:
+		result = d.elicited(q, answer)
+	default:
+		result = d.permitted(q, answer)
 	}
-	if q.ask.Kind != model.Approval {
-		return q.request, d.elicited(q, answer)
+	var noted notes
+	if answer.Verdict != model.Granted && answer.Reason != "" {
+		if noted.Reason = answer.Reason; d.agent != self().Name { // ACP has no place for it, so only a bridge finds it
+			d.emit(codec.LostReason)
+		}
 	}
+	return q.request, jsonx.Open(nil).Merge(result).Raw("_meta", noted.onto(answer.Extra)).Close()
+}
+
+func (d *decoder) permitted(q *question, answer model.Answer) []byte {
 	if answer.Verdict == model.Granted && answer.Value != nil && !jsonx.Equal(answer.Value, answer.Ask.Call.Input) {
 		d.emit(codec.Lost("edited input, so the call was refused: ACP can allow only the call as it is"))
 		answer.Verdict, answer.Option = model.Declined, ""
@@ -180,11 +225,14 @@ func (d *decoder) answer(key string, answer model.Answer) (request, result []byt
 		}
 	}
 	if answer.Option == "" {
-		return q.request, q.cancelled()
+		return q.cancelled()
 	}
-	return q.request, jsonx.Open(nil).Object("outcome", func(b jsonx.Builder) jsonx.Builder {
-		return b.String("outcome", "selected").String("optionId", answer.Option)
-	}).Close()
+	return selected(answer.Option).Close()
+}
+
+// selected begins the result of a request for permission.
+func selected(option string) jsonx.Builder {
+	return jsonx.Open(nil).Raw("outcome", jsonx.Open(nil).String("outcome", "selected").String("optionId", option).Close())
 }
 
 func (d *decoder) elicited(q *question, answer model.Answer) []byte {
@@ -239,7 +287,7 @@ func fill(ask model.Ask, value model.JSON) []byte {
 }
 
 func (q *question) cancelled() []byte {
-	if q.ask.Kind == model.Approval {
+	if q.ask.Kind == model.Approval || q.form != nil {
 		return cancelledResult(methodPermission)
 	}
 	return cancelledResult(methodElicit)

@@ -27,13 +27,19 @@ type call struct {
 	progress         []byte
 	// blocked says that it waits for permission, or was refused it.
 	blocked bool
+
+	number int
+	// shown says that it has been emitted with its input.
+	shown bool
+	// rest has the members that only a client of ACP can use, and that it has not been sent.
+	rest []byte
 }
 
 func isOver(status string) bool { return status == "completed" || status == "failed" }
 
 func (c *call) hasInput() bool { return c.Input != nil && !jsonx.Equal(c.Input, emptyObject) }
 
-func (d *decoder) toolUpdate(u *jsonx.Object, first bool) {
+func (d *decoder) toolUpdate(u *jsonx.Object, data []byte, first bool) {
 	id := u.String("toolCallId")
 	c := d.calls[id]
 	switch {
@@ -41,10 +47,12 @@ func (d *decoder) toolUpdate(u *jsonx.Object, first bool) {
 		d.emit(codec.Malformed("a tool call has no id"))
 		return
 	case c == nil && !first && d.stale[id]:
+		d.passRaw(bytes.Clone(data))
 		return
 	case c == nil || isOver(c.status) && first && !isOver(u.String("status")):
 		c = d.begin(id, u, first)
 	case isOver(c.status):
+		d.passRaw(bytes.Clone(data))
 		return
 	}
 	before := c.Input
@@ -56,13 +64,21 @@ func (d *decoder) toolUpdate(u *jsonx.Object, first bool) {
 		c.content = content
 	}
 	d.readTerminal(c, u.Object("_meta"))
+	started := u.String("status") == "in_progress" && c.status != "in_progress"
 	c.status = cmp.Or(u.String("status"), c.status)
+	if !isOver(c.status) {
+		d.keepRest(c, u, started)
+	}
 	switch {
 	case isOver(c.status):
 		d.withdraw(func(q *question) bool { return q.call == c })
 		d.input(c)
 		result := c.result()
 		result.Denied = readNotes(u).Denied
+		if d.native {
+			result.Extra = d.ownResult(c, u)
+		}
+		d.open = slices.DeleteFunc(d.open, func(other *call) bool { return other == c })
 		d.emit(result)
 		c.content, c.raw, c.progress, c.printed = nil, nil, nil, false
 		c.terminal.Reset()
@@ -79,43 +95,46 @@ func (d *decoder) toolUpdate(u *jsonx.Object, first bool) {
 func (d *decoder) begin(id string, u *jsonx.Object, first bool) *call {
 	d.endText()
 	d.settleCalls(false)
-	c := &call{id: id, changed: true}
+	d.begun++
+	c := &call{id: id, changed: true, number: d.begun}
 	c.ID, c.Executor, c.Subagent = id, model.ByAgent, readNotes(u).By
 	if d.calls[id] != nil {
-		c.ID += "-" + strconv.Itoa(len(d.order)+1)
+		c.ID += "-" + strconv.Itoa(d.begun)
 	}
 	c.Name, c.Title, c.Kind = cmp.Or(u.String("name"), d.impliedName(id, u, first)), u.String("title"), u.String("kind")
 	if d.calls == nil {
 		d.calls = map[string]*call{}
 	}
-	d.calls[id], d.order = c, append(d.order, c)
+	d.calls[id], d.open = c, append(d.open, c)
 	delete(d.stale, id)
 	d.emit(model.ToolStart{Call: c.ToolCallContext})
 	return c
 }
 
-var (
-	toolName = regexp.MustCompile(`^[\w.-]+$`)
-	geminiID = regexp.MustCompile(`^(\w+?)(?:-\d{10}|__)`)
-)
+var toolName = regexp.MustCompile(`^[\w.-]+$`)
 
 // impliedName finds the name that an agent keeps elsewhere. Policy trusts a name, so
 // a title counts only where it cannot come from the input, which a model writes.
 func (d *decoder) impliedName(id string, u *jsonx.Object, first bool) string {
 	agent, title := strings.ToLower(d.agent), u.String("title")
-	if found := geminiID.FindStringSubmatch(id); found != nil && strings.HasPrefix(agent, "gemini") {
-		return found[1]
+	if name := cmp.Or(claudeToolName(u), qwenToolName(u)); name != "" {
+		return name
+	}
+	if isGemini(agent) {
+		if found := geminiID.FindStringSubmatch(id); found != nil {
+			return found[1]
+		}
 	}
 	if first && toolName.MatchString(title) && (agent == "opencode" || jsonx.Equal(u.Peek("rawInput"), emptyObject)) {
 		return title
 	}
-	return u.Object("_meta").Object("claudeCode").String("toolName")
+	return ""
 }
 
 // patch takes what an update or a question says of the call itself.
 func (d *decoder) patch(c *call, u *jsonx.Object) {
 	before := c.ToolCallContext
-	c.Name, c.Title, c.Kind = cmp.Or(u.String("name"), c.Name), cmp.Or(u.String("title"), c.Title), cmp.Or(u.String("kind"), c.Kind)
+	c.Name, c.Title, c.Kind = cmp.Or(u.String("name"), qwenToolName(u), c.Name), cmp.Or(u.String("title"), c.Title), cmp.Or(u.String("kind"), c.Kind)
 	switch input := u.Value("rawInput"); {
 	case input == nil:
 	case jsonx.IsObject(input) && jsonx.IsObject(c.Input) && !readNotes(u).Revised:
@@ -145,7 +164,7 @@ func (d *decoder) readTerminal(c *call, meta *jsonx.Object) {
 
 // settleCalls emits the input and the output that no question holds back.
 func (d *decoder) settleCalls(all bool) {
-	for _, c := range d.order {
+	for _, c := range d.open {
 		if !all && c.blocked {
 			continue
 		}
@@ -171,9 +190,13 @@ func (d *decoder) input(c *call) {
 	if diffs := readContent(c.content).diffs; diffs != nil {
 		kept = kept.Array("content", diffs)
 	}
+	if !c.shown {
+		kept, c.rest = jsonx.Open(nil).Merge(c.rest).Merge(kept.Close()), nil
+	}
 	if extra := kept.Close(); len(extra) > len(emptyObject) {
 		context.Extra = codec.Extra(protocol, extra)
 	}
+	c.shown = true
 	d.emit(model.ToolInput{Call: context})
 }
 
@@ -184,13 +207,17 @@ const progressTail = 16 << 10
 func (d *decoder) progress(c *call) {
 	c.printed = false
 	output := c.raw
-	if text := cmp.Or(c.terminal.String(), readContent(c.content).text); text != "" && output == nil {
+	if text := cmp.Or(c.terminal.String(), readContent(c.content).text); text != "" && (output == nil || d.native) {
 		output = jsonx.Quote(strings.ToValidUTF8(text[max(0, len(text)-progressTail):], ""))
 	}
 	if output != nil && (c.raw != nil || !bytes.Equal(output, c.progress)) {
 		c.progress = output
 		d.input(c)
-		d.emit(model.ToolProgress{ID: c.ID, Output: output})
+		progress := model.ToolProgress{ID: c.ID, Output: output}
+		if d.hasTerminal(c) {
+			progress.Extra = codec.Extra(protocol, emptyObject) // the client has it in the terminal
+		}
+		d.emit(progress)
 	}
 }
 
@@ -200,6 +227,8 @@ type content struct {
 	files []model.File
 	// diffs are the items as they were sent, and shown is all that a client can show.
 	diffs, shown [][]byte
+	// terminal says that it has one, which only some clients can show.
+	terminal bool
 }
 
 func readContent(list []byte) (c content) {
@@ -212,6 +241,8 @@ func readContent(list []byte) (c content) {
 		switch o := jsonx.Parse(item); o.String("type") {
 		case "diff":
 			c.diffs, c.shown = append(c.diffs, item), append(c.shown, item)
+		case "terminal":
+			c.terminal = true
 		case "content":
 			switch part := readBlock(o.Object("content")).(type) {
 			case model.Text:
@@ -282,5 +313,5 @@ func (c *call) result() model.ToolResult {
 
 // unfinished returns the calls that have no result.
 func (d *decoder) unfinished() []*call {
-	return slices.DeleteFunc(slices.Clone(d.order), func(c *call) bool { return isOver(c.status) })
+	return d.open
 }

@@ -2,6 +2,7 @@ package acp
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 	"strconv"
 
@@ -25,6 +26,7 @@ type encoder struct {
 	session, turn string
 	texts         map[string]openPart
 	calls         map[string]*shownCall
+	ids           map[string]string // of calls, by the agent's own
 	plans         map[string]model.JSON
 	wording       wording
 }
@@ -64,7 +66,7 @@ func (e *encoder) Encode(dst []byte, event model.ChatEvent) []byte {
 		b := e.open(dst, chunkKind(ev.Reasoning)).Object("content", func(b jsonx.Builder) jsonx.Builder {
 			return b.String("type", "text").String("text", ev.Text)
 		})
-		return shut(b.Optional("messageId", part.message).Raw("_meta", part.meta))
+		return shut(b.Optional("messageId", part.message).Raw("_meta", e.chunkMeta(part, ev.Extra)))
 	case model.RunStart:
 		return e.runStart(dst, ev)
 	case model.TextStart:
@@ -77,7 +79,7 @@ func (e *encoder) Encode(dst []byte, event model.ChatEvent) []byte {
 	case model.ToolInput:
 		return e.toolInput(dst, ev.Call)
 	case model.ToolProgress:
-		if c := e.calls[ev.ID]; c != nil {
+		if c := e.calls[ev.ID]; c != nil && ev.Extra.For(protocol) == nil {
 			c.progressed = true
 			return shut(e.patch(dst, ev.ID, "in_progress").Array("content", outputContent(ev.Output)).Raw("rawOutput", ev.Output))
 		}
@@ -105,7 +107,14 @@ func (e *encoder) Encode(dst []byte, event model.ChatEvent) []byte {
 			return dst
 		}
 		return e.note(dst, noteOf(ev))
+	case model.Data:
+		if ev.Name != model.SessionData { // a client of ours has that in ACP's own forms
+			return e.note(dst, noteOf(ev))
+		}
 	case model.Raw:
+		if id := e.ids[jsonx.Parse(ev.Value).String("toolCallId")]; id != "" && ev.Protocol == protocol {
+			return shut(e.open(dst, ev.Name).String("toolCallId", id).Merge(ev.Value))
+		}
 		if ev.Protocol == protocol && jsonx.IsObject(ev.Value) && (ev.Name != "notice" || e.notices) {
 			return shut(e.open(dst, ev.Name).Merge(ev.Value))
 		}
@@ -117,6 +126,13 @@ func (e *encoder) Encode(dst []byte, event model.ChatEvent) []byte {
 		return e.note(dst, noteOf(event))
 	}
 	return dst
+}
+
+func (e *encoder) chunkMeta(part openPart, extra *model.Extra) []byte {
+	if extra == nil {
+		return part.meta
+	}
+	return mergeMeta(part.meta, jsonx.Parse(extra.For(protocol)).Peek("_meta"))
 }
 
 func put[V any](m *map[string]V, key string, value V) {
@@ -199,7 +215,7 @@ func (e *encoder) activity(dst []byte, activity model.Activity) []byte {
 			String("priority", oneOf(entry.String("priority"), "medium", "high", "low")).
 			String("status", oneOf(entry.String("status"), "pending", "in_progress", "completed")).Raw("_meta", entry.Value("_meta")).Close())
 	}
-	return shut(e.open(dst, "plan").Array("entries", entries))
+	return shut(e.open(dst, "plan").Array("entries", entries).Merge(activity.Extra.For(protocol)))
 }
 
 // oneOf returns value if it is among the choices, and otherwise the first of them.
@@ -222,11 +238,22 @@ func describe(b jsonx.Builder, call model.ToolCallContext) jsonx.Builder {
 // toolInput shows a call once its input is whole, since ACP cannot stream that.
 func (e *encoder) toolInput(dst []byte, call model.ToolCallContext) []byte {
 	if e.calls[call.ID] != nil {
-		return shut(describe(e.open(dst, "tool_call_update"), call).Raw("_meta", notes{Revised: true}.meta()).Merge(call.Extra.For(protocol)))
+		return shut(describe(e.open(dst, "tool_call_update"), call).Raw("_meta", notes{Revised: true}.meta()).Members(lasting(call)))
 	}
 	put(&e.calls, call.ID, new(shownCall))
-	b := describe(e.open(dst, "tool_call"), call).String("status", "pending")
-	return shut(b.Raw("_meta", notes{By: call.Subagent}.meta()).Merge(call.Extra.For(protocol)))
+	if call.Key != call.ID {
+		put(&e.ids, call.Key, call.ID)
+	}
+	own := jsonx.Parse(call.Extra.For(protocol))
+	b := describe(e.open(dst, "tool_call"), call).String("status", cmp.Or(own.String("status"), "pending"))
+	return shut(b.Raw("_meta", notes{By: call.Subagent}.onto(call.Extra)).Members(own))
+}
+
+// lasting returns a call's own members, without those that were true only when it was first shown.
+func lasting(call model.ToolCallContext) *jsonx.Object {
+	own := jsonx.Parse(call.Extra.For(protocol))
+	own.Skip("status", "_meta")
+	return own
 }
 
 func (e *encoder) patch(dst []byte, id, status string) jsonx.Builder {
@@ -256,7 +283,7 @@ func (e *encoder) toolResult(dst []byte, result model.ToolResult) []byte {
 	if result.Denied || result.Error != "" {
 		status, content = "failed", outputContent(jsonx.Quote(cmp.Or(result.Error, "The user did not approve this call.")))
 	}
-	b := e.patch(dst, result.ID, status).Raw("_meta", notes{Denied: result.Denied}.meta())
+	b := e.patch(dst, result.ID, status).Raw("_meta", notes{Denied: result.Denied}.onto(result.Extra))
 	if own := result.Extra.For(protocol); own != nil {
 		return shut(b.Merge(own))
 	}
@@ -276,7 +303,7 @@ func ending(dst, id []byte, end model.End) []byte {
 		return rpc.AppendError(dst, id, refusal(end.Err))
 	}
 	return rpc.End(rpc.Begin(dst, id).Object("result", func(b jsonx.Builder) jsonx.Builder {
-		return b.String("stopReason", reason).Raw("usage", writeUsage(end.Usage))
+		return b.String("stopReason", reason).Raw("usage", writeUsage(end.Usage)).Merge(end.Extra.For(protocol))
 	}))
 }
 
@@ -317,6 +344,9 @@ func writeUsage(usages []model.Usage) []byte {
 // refusal is an error in JSON-RPC's form. None is "sign-in needed", which would send
 // an editor looking for a way to sign in to the bridge.
 func refusal(err error) *rpc.Error {
+	if given, ok := errors.AsType[*rpc.Error](err); ok { // the other side's own, which is being relayed
+		return given
+	}
 	failure := model.AsError(err, model.Invalid)
 	refused := &rpc.Error{Code: rpc.CodeInternal, Message: failure.Error()}
 	switch failure.Kind {
@@ -348,7 +378,7 @@ func (r recorder) Encode(dst []byte, event model.ChatEvent) []byte {
 			dst = r.toolResult(dst, model.ToolResult{ID: ask.Call.ID, Error: noClientTools})
 			continue
 		}
-		method, params := request(r.session, ask)
+		method, params := request(r.session, ask, notes{})
 		dst, waits = rpc.End(rpc.Begin(dst, strconv.AppendInt(nil, int64(i), 10)).String("method", method).Raw("params", params)), true
 	}
 	if waits {

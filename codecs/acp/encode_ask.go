@@ -1,10 +1,12 @@
 package acp
 
 import (
+	"bytes"
 	"cmp"
 	"slices"
 	"strings"
 
+	"agentbridge/internal/codec"
 	"agentbridge/internal/wire/jsonx"
 	"agentbridge/model"
 )
@@ -12,18 +14,19 @@ import (
 const noClientTools = "An ACP client cannot run this tool."
 
 // request returns what puts an ask to a client.
-func request(session string, ask model.Ask) (method string, params []byte) {
+func request(session string, ask model.Ask, noted notes) (method string, params []byte) {
 	b := about(session)
 	switch ask.Kind {
 	case model.Approval:
-		return methodPermission, permissionRequest(b, ask)
+		return methodPermission, permissionRequest(b, ask, noted)
 	case model.SignIn:
 		b = b.String("mode", "url").String("elicitationId", elicitationID(session, ask)).String("url", ask.URL)
 	default:
 		schema, _ := formFor(ask.Schema)
 		b = b.String("mode", "form").Raw("requestedSchema", schema)
 	}
-	return methodElicit, b.String("message", cmp.Or(ask.Prompt, "The agent needs your input.")).Optional("toolCallId", ask.Call.ID).Close()
+	return methodElicit, b.String("message", cmp.Or(ask.Prompt, "The agent needs your input.")).Optional("toolCallId", ask.Call.ID).
+		Raw("_meta", noted.onto(ask.Extra)).Close()
 }
 
 func elicitationID(session string, ask model.Ask) string { return session + "-" + ask.ID }
@@ -40,7 +43,7 @@ func options(ask model.Ask) []model.Option {
 	return options
 }
 
-func permissionRequest(b jsonx.Builder, ask model.Ask) []byte {
+func permissionRequest(b jsonx.Builder, ask model.Ask, noted notes) []byte {
 	prompt := ask.Prompt
 	if own := ask.Extra.For(protocol); own != nil { // without the diffs, which the call has in ACP's form
 		prompt = strings.TrimSpace(jsonx.Parse(own).String("prompt") + "\n\n" + ask.Caveat)
@@ -59,9 +62,13 @@ func permissionRequest(b jsonx.Builder, ask model.Ask) []byte {
 		if b = b.String("status", "pending"); content != nil {
 			b = b.Array("content", content)
 		}
-		return b.Merge(ask.Call.Extra.For(protocol))
+		own := jsonx.Parse(ask.Call.Extra.For(protocol))
+		meta := own.Object("_meta")
+		meta.Skip("terminal_info", "terminal_output", "terminal_output_delta") // the client has acted on these
+		return b.Raw("_meta", meta.Rest()).Members(own)
 	})
 	var offered [][]byte
+	metas := jsonx.Parse(ask.Extra.For(protocol)).Object("options")
 	for _, option := range options(ask) {
 		verb, span := "reject", "_once"
 		if option.Allow {
@@ -70,9 +77,11 @@ func permissionRequest(b jsonx.Builder, ask model.Ask) []byte {
 		if option.Always {
 			span = "_always"
 		}
-		offered = append(offered, jsonx.Open(nil).String("optionId", option.ID).String("name", cmp.Or(option.Name, option.ID)).String("kind", verb+span).Close())
+		offered = append(offered, jsonx.Open(nil).String("optionId", option.ID).String("name", cmp.Or(option.Name, option.ID)).String("kind", verb+span).
+			Raw("_meta", metas.Peek(option.ID)).Close())
 	}
-	return b.Array("options", offered).Raw("_meta", notes{Alone: ask.Call.ID == ""}.meta()).Close()
+	noted.Alone = ask.Call.ID == ""
+	return b.Array("options", offered).Raw("_meta", noted.onto(ask.Extra)).Close()
 }
 
 // standIn is the id of the call that an approval is shown on, if it concerns none.
@@ -88,13 +97,18 @@ func formFor(schema model.JSON) (form []byte, wrapped bool) {
 		Properties map[string]model.JSON `json:"properties"`
 	}
 	flat := jsonx.Unmarshal(schema, &object) == nil && object.Properties != nil
+	changed := false
 	for name, property := range object.Properties {
 		object.Properties[name] = fieldFor(property)
-		flat = flat && object.Properties[name] != nil
+		flat, changed = flat && object.Properties[name] != nil, changed || !bytes.Equal(property, object.Properties[name])
 	}
 	if o := jsonx.Parse(schema); flat {
+		properties := o.Peek("properties") // in the order of the questions
+		if changed {
+			properties = jsonx.Marshal(object.Properties)
+		}
 		return jsonx.Open(nil).String("type", "object").Optional("title", o.String("title")).Optional("description", o.String("description")).
-			Raw("properties", jsonx.Marshal(object.Properties)).Raw("required", o.Value("required")).Close(), false
+			Raw("properties", properties).Raw("required", o.Value("required")).Close(), false
 	}
 	only := fieldFor(schema)
 	if only == nil {
@@ -129,6 +143,10 @@ func fieldFor(schema []byte) []byte {
 // readAnswer reads a client's result. Only an option that was offered, and allows, is a yes.
 func readAnswer(ask model.Ask, result []byte) model.Answer {
 	answer, o := model.Answer{Ask: model.Ask{ID: ask.ID}, Verdict: model.Dismissed}, jsonx.Parse(result)
+	answer.Reason = readNotes(o).Reason
+	if meta := foreignMeta(o); meta != nil {
+		answer.Extra = codec.Extra(protocol, jsonx.Open(nil).Raw("_meta", meta).Close())
+	}
 	if ask.Kind == model.Approval {
 		if outcome := o.Object("outcome"); outcome.String("outcome") == "selected" {
 			answer.Verdict, answer.Option = model.Declined, outcome.String("optionId")

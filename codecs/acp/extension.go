@@ -23,6 +23,9 @@ type notes struct {
 	// StopReason ends a turn that session/load has replayed or rejoined, which has no prompt to answer.
 	StopReason string `json:"stopReason,omitzero"`
 
+	// Position goes ahead of a turn's updates, to a client that will ask to go on from there after a cut.
+	Position *position `json:"position,omitzero"`
+
 	// By is the sub-agent that a chunk or a call is from.
 	By string `json:"by,omitzero"`
 	// Wording marks a chunk that only puts into text what other updates say.
@@ -32,6 +35,16 @@ type notes struct {
 	Denied  bool `json:"denied,omitzero"`
 	// Alone marks a request for permission that concerns no call.
 	Alone bool `json:"alone,omitzero"`
+	// Reason is on the answer to a question, and says why it is a no.
+	Reason string `json:"reason,omitzero"`
+
+	// Resumable is in the capabilities of both sides; see [position]. The rest are used only between such.
+	Resumable bool `json:"resumable,omitzero"`
+	// Ask names a question, which is put again after a cut.
+	Ask string `json:"ask,omitzero"`
+	// Run names a prompt, and Runs those that had no answer yet at the cut.
+	Run  string   `json:"run,omitzero"`
+	Runs []string `json:"runs,omitzero"`
 }
 
 type dataNote struct {
@@ -85,6 +98,30 @@ func (n notes) meta() []byte {
 		return jsonx.Open(nil).Raw(namespace, own).Close()
 	}
 	return nil
+}
+
+// foreignMeta returns an object's _meta without our notes, or nil if nothing is left.
+func foreignMeta(o *jsonx.Object) []byte {
+	given := o.Peek("_meta")
+	if given == nil {
+		return nil
+	}
+	meta := jsonx.Parse(given)
+	meta.Skip(namespace)
+	return meta.Rest()
+}
+
+// onto returns the notes as a _meta member, beside the members of the one in an Extra.
+func (n notes) onto(extra *model.Extra) []byte {
+	return mergeMeta(n.meta(), jsonx.Parse(extra.For(protocol)).Peek("_meta"))
+}
+
+// mergeMeta lays the members of over on those of under. It returns nil if both are.
+func mergeMeta(over, under []byte) []byte {
+	if under == nil {
+		return over
+	}
+	return jsonx.Open(nil).Merge(over).Merge(under).Close()
 }
 
 func readNotes(o *jsonx.Object) notes {

@@ -1,6 +1,7 @@
 package acp
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -19,8 +20,11 @@ import (
 // questions, and starts the next with the answers.
 type follower struct {
 	client *client
+	thread *thread
 	// prompt is the id of the request to answer. A turn that was rejoined has none.
-	prompt  []byte
+	prompt []byte
+	// resent gives that id, if the client has yet to send the request again after a cut.
+	resent  chan []byte
 	turn    string
 	request bridge.Request
 	can     clientCapabilities
@@ -31,6 +35,11 @@ type follower struct {
 	next, runs int
 	muted      bool
 	usage      []model.Usage
+	// at is the follower's [position] in the turn, and had the client's from before a cut.
+	at, had int
+	// latest is run, and written counts the events that have been sent, for other goroutines.
+	latest  atomic.Pointer[bridge.Run]
+	written atomic.Int64
 
 	cancelled  atomic.Bool
 	wake, done chan struct{}
@@ -38,7 +47,8 @@ type follower struct {
 
 func (c *client) newFollower(t *thread, run *bridge.Run, req bridge.Request) *follower {
 	req.ThreadID, req.TurnID = t.id, run.TurnID
-	f := &follower{client: c, turn: run.TurnID, request: req, can: *c.can, run: run, wake: make(chan struct{}, 1), done: make(chan struct{})}
+	f := &follower{client: c, thread: t, turn: run.TurnID, request: req, can: *c.can, run: run, wake: make(chan struct{}, 1), done: make(chan struct{})}
+	f.latest.Store(run)
 	f.encoder = &encoder{notices: has(c.can.Session.Notices), report: func(report model.Report) {
 		if !f.muted {
 			f.run.Report(report)
@@ -66,8 +76,10 @@ func (f *follower) isDone() bool {
 
 // follow starts f once the session's earlier turns have been sent.
 func (c *client) follow(t *thread, f *follower) {
-	earlier := slices.Clone(t.active())
+	earlier := t.active()
+	t.mu.Lock()
 	t.followers = append(t.followers, f)
+	t.mu.Unlock()
 	c.followers.Add(1)
 	go func() {
 		defer c.followers.Add(-1)
@@ -82,7 +94,14 @@ func (c *client) follow(t *thread, f *follower) {
 		if end.Usage = f.usage; f.cancelled.Load() {
 			end.Outcome, end.Err = model.Cancelled, nil
 		}
-		if c.ctx.Err() == nil {
+		c.flush()
+		if f.resent != nil {
+			select {
+			case f.prompt = <-f.resent:
+			case <-time.After(describeTime):
+			}
+		}
+		if c.ctx.Err() == nil && (f.prompt != nil || f.at > f.had) {
 			_ = f.send(f.ending(end)) // it fails only if the client has left
 		}
 	}()
@@ -124,10 +143,12 @@ func (f *follower) loop() (model.End, error) {
 		if end.Outcome != model.Paused {
 			return end, nil
 		}
+		f.thread.mu.Lock()
+		f.thread.asked = f.turn
+		f.thread.mu.Unlock()
 		asks := slices.DeleteFunc(slices.Clone(end.Asks), f.cannotAsk)
 		if len(asks) == 0 {
-			words := model.InWords(end)
-			return end, f.write(words[:len(words)-1])
+			return end, f.askInWords(end)
 		}
 		if unasked++; slices.ContainsFunc(asks, func(a model.Ask) bool { return a.Kind != model.ClientTool }) {
 			unasked = 0
@@ -141,7 +162,18 @@ func (f *follower) loop() (model.End, error) {
 		}
 		events, _ = run.Log()
 		f.run, f.next = run, startOfRun(events, f.runs)
+		f.latest.Store(run)
 	}
+}
+
+// askInWords sends a text that is no part of the log.
+func (f *follower) askInWords(end model.End) error {
+	var lines []byte
+	words := model.InWords(end)
+	for _, event := range words[:len(words)-1] {
+		lines = f.encoder.Encode(lines, event)
+	}
+	return f.send(lines)
 }
 
 func isEnd(event model.ChatEvent) bool {
@@ -173,19 +205,33 @@ func (f *follower) write(events []model.ChatEvent) error {
 		case model.End:
 			f.usage = append(f.usage, e.Usage...)
 		}
-		if lines = f.encoder.Encode(lines, event); f.muted {
-			lines = lines[:0]
-		} else if len(lines) >= writeSize || i == len(events)-1 && len(lines) > 0 {
-			if err := f.send(lines); err != nil {
+		before := len(lines)
+		event, isNew := f.pass(event)
+		if lines = f.encoder.Encode(lines, event); f.muted || !isNew {
+			lines = lines[:before]
+		}
+		if len(lines) >= writeSize || i == len(events)-1 {
+			if err := f.sendBatch(lines); err != nil {
 				return err
 			}
 			lines = lines[:0]
 		}
 	}
+	f.written.Add(int64(len(events)))
 	return nil
 }
 
+func (f *follower) sendBatch(lines []byte) error {
+	if f.can.resumable && f.at > f.had {
+		lines = append(f.encoder.note(nil, notes{Position: &position{f.turn, f.at, bytes.Count(lines, []byte("\n"))}}), lines...)
+	}
+	return f.send(lines)
+}
+
 func (f *follower) send(lines []byte) error {
+	if len(lines) == 0 {
+		return nil
+	}
 	if f.run != nil { // the replay of a loaded session has none
 		f.run.Sent(lines)
 	}
@@ -223,7 +269,7 @@ func (f *follower) ask(asks []model.Ask) (*bridge.Run, error) {
 			f.run.Report(model.Report{Kind: model.Loss, Code: model.AskDismissed, Detail: "an ACP client cannot run the tool of " + ask.ID})
 			answers <- model.Answer{Ask: model.Ask{ID: ask.ID}, Verdict: model.Declined, Reason: noClientTools}
 		} else if !f.cancelled.Load() {
-			method, params := request(req.ThreadID, ask)
+			method, params := request(req.ThreadID, ask, f.notesOn(ask))
 			pending := c.conn.Start(method, params)
 			if f.run.Witnessed() {
 				f.run.Sent(rpc.End(rpc.Begin(nil, pending.ID).String("method", method).Raw("params", params)))
@@ -255,6 +301,13 @@ func (f *follower) ask(asks []model.Ask) (*bridge.Run, error) {
 		}
 	}
 	return run, err
+}
+
+func (f *follower) notesOn(ask model.Ask) notes {
+	if f.can.resumable {
+		return notes{Ask: ask.ID}
+	}
+	return notes{}
 }
 
 // movedOn returns the turn's last run, if that is not the one that has asked.

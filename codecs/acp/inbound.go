@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"maps"
 	"net/http"
 	"strings"
 	"sync/atomic"
@@ -46,60 +47,103 @@ func stdio(ctx context.Context, s *codec.Server, in io.Reader, out io.Writer) er
 		}
 		return errors.New("an ACP client talks to one agent; pick it with --only NAME, from: " + strings.Join(names, ", "))
 	}
-	c := &client{server: s, agent: agents[0], base: bridge.Request{Agent: agents[0].Name, Protocol: protocol}}
-	c.serve(ctx, rpc.Lines(in, struct{ io.Writer }{out}, int(s.Config().Limits.RequestSize))) // out is not ours to close
+	stream := rpc.Lines(in, struct{ io.Writer }{out}, int(s.Config().Limits.RequestSize)) // out is not ours to close
+	if r := newRemote(s, agents[0]); r != nil {
+		r.serve(ctx, stream)
+		return nil
+	}
+	c := &client{server: s, agent: agents[0], local: true, base: bridge.Request{Agent: agents[0].Name, Protocol: protocol}}
+	c.serve(ctx, stream)
 	return nil
 }
 
-// A client is one connection. Its requests are handled one at a time, so that a cancel
-// cannot overtake its prompt; only the following of a turn goes on in the background.
+// A client is one connection. Its requests are handled one at a time, so that a cancel cannot
+// overtake its prompt. That is not done where they are read, since one may wait for an agent that waits for the client.
 type client struct {
 	server *codec.Server
 	agent  bridge.Agent
 	base   bridge.Request
-	conn   *rpc.Conn
+	// local says that the client started the bridge, and so shares its machine and its user.
+	local bool
+	conn  *rpc.Conn
 	// ctx ends with the connection.
-	ctx       context.Context
-	followers atomic.Int64
+	ctx                context.Context
+	followers, relayed atomic.Int64
+	outgoing           chan func()
+	// news has a value when the agent may have begun a turn.
+	news    chan struct{}
+	greeted gate
 
-	// These belong to the goroutine that reads.
-	can     *clientCapabilities
-	threads map[string]*thread
-}
-
-type clientCapabilities struct {
-	Elicitation struct {
-		Form model.JSON `json:"form"`
-		URL  model.JSON `json:"url"`
-	} `json:"elicitation"`
-	Session struct {
-		Notices model.JSON `json:"notices"`
-	} `json:"session"`
-	Meta map[string]model.JSON `json:"_meta"`
+	// These belong to the goroutine that handles requests. The first four are set by initialize.
+	can      *clientCapabilities
+	greeting []byte
+	lobby    *model.Peer
+	signsIn  bool
+	threads  map[string]*thread
 }
 
 // flushTime is how long a client gets to read the endings of its turns when the bridge stops.
 const flushTime = time.Second
+
+// waitingRequests is how far reading may run ahead of the handling of requests.
+const waitingRequests = 16
 
 // serve returns when the client has left. Its turns go on.
 func (c *client) serve(ctx context.Context, stream rpc.Stream) {
 	var cancel context.CancelFunc
 	c.ctx, cancel = context.WithCancel(ctx)
 	defer cancel()
-	c.threads = map[string]*thread{}
-	opened := make(chan struct{})
+	c.threads, c.outgoing, c.news = map[string]*thread{}, make(chan func(), outgoingSize), make(chan struct{}, 1)
+	requests := make(chan message, waitingRequests)
 	c.conn = rpc.Open(stream, rpc.Peer{Skipped: skipped, Handle: func(_ *rpc.Conn, m *rpc.Message) {
-		<-opened
-		c.handle(m)
+		select {
+		case requests <- message{method: m.Method, id: bytes.Clone(m.ID), params: rpc.Keep(m.Params)}:
+		case <-c.ctx.Done():
+		}
 	}})
-	close(opened)
 	defer c.conn.Close()
+	go c.writeQueued()
+	handled := make(chan struct{})
+	go func() {
+		defer close(handled)
+		c.handleAll(requests)
+	}()
 	select {
-	case <-c.conn.Done():
+	case <-handled:
+	case <-c.conn.Done(): // what it sent last is still carried out
+		select {
+		case <-handled:
+		case <-time.After(describeTime / 4):
+		}
 	case <-ctx.Done():
 	case <-c.server.Life.Done():
 		for deadline := time.Now().Add(flushTime); c.followers.Load() > 0 && time.Now().Before(deadline); {
 			time.Sleep(flushTime / 100)
+		}
+	}
+}
+
+func (c *client) handleAll(requests <-chan message) {
+	defer func() {
+		for _, t := range c.threads {
+			c.remove(t)
+		}
+	}()
+	for looks := time.Tick(lastLook); ; {
+		select {
+		case m := <-requests:
+			c.handle(m)
+		case <-c.news:
+			for _, t := range c.threads {
+				c.followBegun(t)
+			}
+		case <-looks:
+			c.lookElsewhere()
+		case <-c.conn.Done():
+			for len(requests) > 0 {
+				c.handle(<-requests)
+			}
+			return
 		}
 	}
 }
@@ -129,64 +173,37 @@ var handlers = map[string]handler{
 	methodList:       (*client).list,
 	methodClose:      (*client).closeSession,
 	methodDelete:     (*client).deleteSession,
+	methodFork:       (*client).fork,
+	methodSetMode:    (*client).setMode,
+	methodSetModel:   (*client).setModel,
 	methodSetOption:  (*client).setOption,
 	methodPrompt:     (*client).prompt,
 	methodCancel:     (*client).cancel,
 }
 
-func (c *client) handle(m *rpc.Message) {
-	id, handle := bytes.Clone(m.ID), handlers[m.Method]
+func (c *client) handle(m message) {
 	var result []byte
-	var failure *rpc.Error
-	switch limit := c.server.Config().Limits.JSONDepth; {
-	case id == nil && m.Method != methodCancel:
+	var err error
+	switch handle, limit := handlers[m.method], c.server.Config().Limits.JSONDepth; {
+	case m.id == nil && handle != nil && m.method != methodCancel:
+	case c.can == nil && handle == nil:
+		err = noMethod(m.method)
+	case c.can == nil && m.method != methodInitialize:
+		err = &rpc.Error{Code: rpc.CodeInvalidRequest, Message: "the first request must be initialize"}
+	case jsonx.Deeper(m.params, limit):
+		err = model.Errorf(model.Invalid, "the request nests deeper than the limit of %d (limits.json_depth)", limit)
 	case handle == nil:
-		failure = noMethod(m.Method)
-	case c.can == nil && m.Method != methodInitialize:
-		failure = &rpc.Error{Code: rpc.CodeInvalidRequest, Message: "the first request must be initialize"}
-	case jsonx.Deeper(m.Params, limit):
-		failure = refusal(model.Errorf(model.Invalid, "the request nests deeper than the limit of %d (limits.json_depth)", limit))
+		err = c.relay(m.method, m.id, jsonx.Parse(m.params))
 	default:
-		var err error
-		if result, err = handle(c, id, jsonx.Parse(m.Params)); err != nil {
-			failure = refusal(err)
-		}
+		result, err = handle(c, m.id, jsonx.Parse(m.params))
 	}
 	switch {
-	case id == nil:
-	case failure != nil:
-		c.conn.Fail(id, failure)
+	case m.id == nil:
+	case err != nil:
+		c.conn.Fail(m.id, refusal(err))
 	case result != nil:
-		c.conn.Reply(id, result)
+		c.conn.Reply(m.id, result)
 	}
-}
-
-// describeTime bounds what is asked of the agent on a client's behalf. An agent that
-// is down still gets a session, and its error comes with the first prompt.
-const describeTime = 20 * time.Second
-
-// initialize answers every version with 1, and leaves it to the client to go on or not.
-func (c *client) initialize(_ []byte, params *jsonx.Object) ([]byte, error) {
-	if params.Peek("protocolVersion") == nil {
-		return nil, model.Errorf(model.Invalid, "protocolVersion is required")
-	}
-	c.can = new(clientCapabilities)
-	_ = jsonx.Unmarshal(params.Peek("clientCapabilities"), c.can) // what cannot be read is not there
-
-	ctx, cancel := context.WithTimeout(c.ctx, describeTime/4)
-	defer cancel()
-	description, _ := c.server.Describe(ctx, c.agent)
-	takes, info := allMedia, self()
-	if info.Title = description.Name; description.Capabilities[model.Attachments].Support == model.Unsupported {
-		takes = media{}
-	}
-	sessions := jsonx.Open(nil).Raw("resume", emptyObject).Raw("close", emptyObject).Raw("delete", emptyObject)
-	if c.server.MayList() == nil {
-		sessions = sessions.Raw("list", emptyObject)
-	}
-	can := jsonx.Open(nil).Flag("loadSession", true).Raw("promptCapabilities", jsonx.Marshal(takes)).Raw("sessionCapabilities", sessions.Close())
-	return jsonx.Open(nil).Int("protocolVersion", version).Raw("agentCapabilities", can.Close()).
-		Raw("agentInfo", jsonx.Marshal(info)).Array("authMethods", nil).Close(), nil
 }
 
 func (c *client) key(session string) bridge.ThreadKey {
@@ -198,21 +215,29 @@ func (c *client) prompt(id []byte, params *jsonx.Object) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	runID := readNotes(params).Run
+	if resent := t.resent[runID]; resent != nil {
+		delete(t.resent, runID)
+		resent <- id
+		return nil, nil
+	}
 	prompt := rpc.Keep(params.Peek("prompt"))
 	messages, err := standin.Read(prompt, readPrompt)
 	if err != nil {
 		return nil, err
 	}
 	req := c.request(t)
-	req.Messages, req.Native = messages, codec.Extra(protocol, prompt)
-	if meta := params.Value("_meta"); jsonx.IsObject(meta) {
+	req.RunID, req.Messages, req.Native = runID, messages, codec.Extra(protocol, prompt)
+	if meta := foreignMeta(params); meta != nil {
 		req.Properties = jsonx.Open(nil).Merge(meta).Merge(req.Properties).Close()
 	}
 	run, err := c.server.Bridge.Start(c.ctx, req)
 	if err != nil {
 		return nil, err
 	}
-	req.Messages, req.Native = nil, nil
+	req.RunID, req.Messages, req.Native = "", nil, nil
+	c.followBegun(t) // they come before this turn
+	t.known[run.TurnID] = true
 	f := c.newFollower(t, run, req)
 	f.prompt = id
 	f.skipEarlierRuns()
@@ -223,10 +248,12 @@ func (c *client) prompt(id []byte, params *jsonx.Object) ([]byte, error) {
 
 // request begins a request in a session.
 func (c *client) request(t *thread) bridge.Request {
+	t.mu.Lock()
+	defer t.mu.Unlock()
 	req := c.base
-	req.Renderer = c.renderer()
-	if req.ThreadID, req.Cwd = t.id, t.cwd; t.model != "" {
-		req.Properties = jsonx.Open(nil).String("model", t.model).Close()
+	req.ThreadID, req.Cwd, req.Renderer, req.Peer, req.Picks, req.Seen = t.id, t.cwd, c.renderer(), t.peer, maps.Clone(t.picks), t.asked
+	if _, keepsSessions := c.agent.Agent.(model.SessionAgent); !keepsSessions && t.picks[model.ModelSetting] != "" {
+		req.Properties = jsonx.Open(nil).String(model.ModelSetting, t.picks[model.ModelSetting]).Close()
 	}
 	return req
 }

@@ -1,7 +1,7 @@
 package acp
 
 import (
-	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,8 +9,10 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
+	"agentbridge/internal/codec"
 	"agentbridge/internal/connect/uplink"
 	"agentbridge/internal/wire/jsonx"
 	"agentbridge/internal/wire/rpc"
@@ -23,14 +25,22 @@ type link struct {
 	agent    *agent
 	greeting greeting
 
-	mu       sync.Mutex
-	sessions map[string]*session
-	inboxes  map[string]*inbox // by session
-	swept    time.Time
+	// greeted is greeting as it was sent.
+	greeted model.JSON
+	gemini  atomic.Bool
+
+	mu sync.Mutex
+	// sessions are by the agent's id, and threads has those that are ready, by thread.
+	sessions, threads map[string]*session
+	locked            map[string]chan struct{} // see lockThread
+	// making counts the requests for a session that are under way, and early has what came for unknown ones meanwhile.
+	making int
+	early  map[string][]message
+	swept  time.Time
 
 	// These belong to the goroutine that reads.
-	params      jsonx.Object
-	lastSession string
+	params, update        jsonx.Object
+	lastSession, lastKind string
 }
 
 // greeting is the result of initialize.
@@ -46,6 +56,8 @@ type greeting struct {
 		Session struct {
 			Resume model.JSON `json:"resume"`
 			Close  model.JSON `json:"close"`
+			Delete model.JSON `json:"delete"`
+			Fork   model.JSON `json:"fork"`
 		} `json:"sessionCapabilities"`
 	} `json:"agentCapabilities"`
 	AuthMethods []struct {
@@ -59,56 +71,111 @@ func (g *greeting) reopens() bool {
 	return has(g.Can.Session.Close) && (g.Can.Load || has(g.Can.Session.Resume))
 }
 
-// capabilities leaves out files and terminals, so that the agent uses its own.
-// Without notices, codex-acp puts its warnings into the answer.
-const capabilities = `{"fs":{"readTextFile":false,"writeTextFile":false},"terminal":false,"elicitation":{"form":{},"url":{}},"session":{"notices":{}}}`
+// hello is the parameters of initialize. With no local client, they leave out files and
+// terminals, so that the agent uses its own. Without notices, codex-acp puts its warnings into the answer.
+func hello(editor *model.Peer) []byte {
+	const (
+		questions = `{"elicitation":{"form":{},"url":{}}}`
+		alone     = `{"fs":{"readTextFile":false,"writeTextFile":false},"terminal":false,"session":{"notices":{},"configOptions":{"boolean":{}}}}`
+	)
+	given, can := jsonx.Parse(nil), jsonx.Parse([]byte(alone))
+	if editor != nil {
+		given = jsonx.Parse(editor.Greeting)
+		can = given.Object("clientCapabilities")
+		// A sub-agent's session would be no thread's, and a sign-in in a terminal would run the bridge's command.
+		can.Skip("subagents", "auth")
+	}
+	capabilities := jsonx.Open(nil).Merge([]byte(questions)).Members(can).Close()
+	return jsonx.Open(nil).Int("protocolVersion", version).Raw("clientCapabilities", withUI(capabilities)).Members(given).
+		Merge(jsonx.Open(nil).Raw("clientInfo", jsonx.Marshal(self())).Close()).Close()
+}
+
+// showsTerminals reports whether a client, by its initialize, draws the output that agents send in _meta.
+func showsTerminals(greeting []byte) bool {
+	return jsonx.Parse(greeting).Object("clientCapabilities").Object("_meta").Bool("terminal_output")
+}
 
 func (a *agent) speak(on *uplink.Link) *link {
-	return &link{Link: on, agent: a, sessions: map[string]*session{}, inboxes: map[string]*inbox{}, swept: time.Now()}
+	return &link{
+		Link: on, agent: a, swept: time.Now(),
+		sessions: map[string]*session{}, threads: map[string]*session{}, locked: map[string]chan struct{}{}, early: map[string][]message{},
+	}
 }
+
+func (l *link) isGemini() bool { return l.gemini.Load() }
 
 func (l *link) Peer() rpc.Peer { return rpc.Peer{Handle: l.handle, Skipped: l.skipped} }
 
 func (l *link) Greet(ctx context.Context) error {
 	a := l.agent
-	hello := jsonx.Open(nil).Int("protocolVersion", version).Raw("clientCapabilities", withUI(capabilities)).Raw("clientInfo", jsonx.Marshal(self()))
-	if err := l.call(ctx, methodInitialize, hello, &l.greeting); errors.Is(err, context.DeadlineExceeded) {
+	if err := l.call(ctx, methodInitialize, hello(a.localPeer()), &l.greeted); errors.Is(err, context.DeadlineExceeded) {
 		return model.Errorf(model.Timeout, "it did not answer initialize within %s; does it speak ACP?", uplink.StartTime)
 	} else if err != nil {
 		return err
 	}
+	if err := jsonx.Unmarshal(l.greeted, &l.greeting); err != nil {
+		return model.Errorf(model.BadReply, "in its answer to %s, %v", methodInitialize, err)
+	}
+	l.gemini.Store(isGemini(l.greeting.Info.Name))
 	if l.greeting.Version != version {
 		return model.Errorf(model.BadReply, "it speaks version %d of ACP, and the bridge version %d", l.greeting.Version, version)
 	}
 	if i := slices.IndexFunc(a.servers, func(s mcpServer) bool { return s.URL != "" }); i >= 0 && !l.greeting.Can.MCP.HTTP {
 		return model.Errorf(model.AgentFailed, "it cannot use MCP servers over HTTP, such as mcp_servers.%s", a.servers[i].Name)
 	}
+	context.AfterFunc(l.Life, l.dropWork)
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.greeting = &l.greeting
+	a.link = l
 	return nil
 }
 
-// call makes a request that comes before a prompt, and decodes its result unless that is nil.
-func (l *link) call(ctx context.Context, method string, params jsonx.Builder, result any) error {
-	data, err := l.Conn.Call(ctx, method, params.Close())
-	if err != nil && ctx.Err() != nil {
+// dropWork follows the end of the link, which ends all that its sessions were doing.
+func (l *link) dropWork() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, s := range l.sessions {
+		s.dropWork()
+	}
+}
+
+// call makes a request that is not a prompt, and keeps its result unless that is nil.
+func (l *link) call(ctx context.Context, method string, params []byte, result *model.JSON) error {
+	data, err := l.Conn.Call(ctx, method, params)
+	switch {
+	case err != nil && ctx.Err() != nil:
+		l.Suspect()
 		return ctx.Err()
+	case err != nil:
+		failure := l.explain(err)
+		failure.Phase, failure.Detail = model.PhaseConnect, cmp.Or(failure.Detail, "it refused "+method)
+		return failure
+	case result != nil:
+		*result = data
 	}
-	var failure *model.Error
-	if err != nil {
-		if failure = l.explain(err); failure.Detail == "" {
-			failure.Detail = "it refused " + method
+	return nil
+}
+
+// where ends the parameters that open a session. A local client's own are passed on, with its MCP
+// servers beside those of the config. Another's are not, since servers and _meta may name commands.
+func (l *link) where(params jsonx.Builder, cwd string, call model.Call) []byte {
+	a, given := l.agent, jsonx.Parse(nil)
+	if codec.IsLocal(call) && a.Local() {
+		given = jsonx.Parse(call.Peer.Opening)
+	}
+	var servers [][]byte
+	for _, server := range a.servers {
+		servers = append(servers, jsonx.Marshal(server))
+	}
+	for _, server := range items(given.Value("mcpServers")) {
+		if name := jsonx.Parse(server).String("name"); !slices.ContainsFunc(a.servers, func(s mcpServer) bool { return s.Name == name }) {
+			servers = append(servers, server)
 		}
-	} else if result == nil {
-		return nil
-	} else if err := jsonx.Unmarshal(data, result); err != nil {
-		failure = model.Errorf(model.BadReply, "in its answer to %s, %v", method, err)
-	} else {
-		return nil
 	}
-	failure.Phase = model.PhaseConnect
-	return failure
+	if given.Skip("sessionId"); a.target.LimitsFolders() {
+		given.Skip("additionalDirectories")
+	}
+	return params.String("cwd", cwd).Array("mcpServers", servers).Members(given).Close()
 }
 
 // explain turns the error of a call into one for the client.
@@ -120,15 +187,15 @@ func (l *link) explain(err error) *model.Error {
 }
 
 // signedIn makes a call, and if the agent asks for a sign-in, makes it again after that.
-func (l *link) signedIn(ctx context.Context, method string, params []byte, result any) error {
-	try := func() error { return l.call(ctx, method, jsonx.Open(nil).Merge(params), result) }
+func (l *link) signedIn(ctx context.Context, method string, params []byte, result *model.JSON) error {
+	try := func() error { return l.call(ctx, method, params, result) }
 	err := try()
 	failure, _ := errors.AsType[*model.Error](err)
 	if failure == nil || failure.Code != fmt.Sprint(codeSignIn) || len(l.greeting.AuthMethods) == 0 {
 		return err
 	}
 	if id := l.authMethod(); id != "" {
-		if err = l.call(ctx, methodAuthenticate, jsonx.Open(nil).String("methodId", id), nil); err == nil {
+		if err = l.call(ctx, methodAuthenticate, jsonx.Open(nil).String("methodId", id).Close(), nil); err == nil {
 			err = try()
 		}
 		if failure, _ = errors.AsType[*model.Error](err); failure == nil || failure.Code == "" {
@@ -164,118 +231,4 @@ func (l *link) authMethod() string {
 		return ids[0]
 	}
 	return ""
-}
-
-// An inbox takes the messages of one session while its prompt runs.
-type inbox struct {
-	messages chan message
-	closed   <-chan struct{}
-	close    func()
-}
-
-// A message is a copy of what the agent sent, or the news that something was skipped.
-type message struct {
-	method     string
-	id, params []byte
-	skipped    error
-}
-
-// inboxSize is how far reading may run ahead of a run.
-const inboxSize = 128
-
-func (l *link) listen(session string) *inbox {
-	open, cancel := context.WithCancel(context.Background())
-	in := &inbox{make(chan message, inboxSize), open.Done(), cancel}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.inboxes[session] = in
-	return in
-}
-
-func (l *link) stopListening(session string, in *inbox) {
-	l.mu.Lock()
-	if l.inboxes[session] == in {
-		delete(l.inboxes, session)
-	}
-	l.mu.Unlock()
-	in.close()
-	for len(in.messages) > 0 {
-		if m := <-in.messages; m.id != nil {
-			l.Conn.Reply(m.id, cancelledResult(m.method))
-		}
-	}
-}
-
-// deliver reports whether a run of the session has taken the message.
-func (l *link) deliver(session string, m message) bool {
-	l.mu.Lock()
-	in := l.inboxes[session]
-	l.mu.Unlock()
-	if in == nil {
-		return false
-	}
-	select {
-	case in.messages <- m:
-		return true
-	case <-in.closed:
-		return false
-	}
-}
-
-func (l *link) broadcast(m message) {
-	l.mu.Lock()
-	var sessions []string
-	for session := range l.inboxes {
-		sessions = append(sessions, session)
-	}
-	l.mu.Unlock()
-	for _, session := range sessions {
-		l.deliver(session, m)
-	}
-}
-
-// handle routes what the agent sends. Nobody listens between prompts, which is how
-// the replay of a loaded session is kept from being output. Replies leave from
-// another goroutine, since an agent that is writing may not be reading.
-func (l *link) handle(conn *rpc.Conn, m *rpc.Message) {
-	copied := message{method: m.Method, id: bytes.Clone(m.ID)}
-	switch m.Method {
-	case methodUpdate, methodPermission, methodElicit:
-		var session string
-		if l.params.Parse(m.Params) == nil {
-			session = l.params.Intern("sessionId", &l.lastSession)
-		}
-		if copied.params = rpc.Keep(m.Params); !l.deliver(session, copied) && m.ID != nil {
-			go conn.Reply(copied.id, cancelledResult(m.Method))
-		}
-	case methodWithdraw:
-		l.broadcast(message{method: m.Method, params: rpc.Keep(m.Params)})
-	default: // OpenCode asks for fs/write_text_file, and on this error writes the file itself
-		if m.ID != nil {
-			go conn.Fail(copied.id, noMethod(m.Method))
-		}
-	}
-}
-
-func noMethod(method string) *rpc.Error {
-	return &rpc.Error{Code: rpc.CodeNoMethod, Message: "Method not found: " + method}
-}
-
-var sessionMember = regexp.MustCompile(`"sessionId"\s*:\s*("(?:[^"\\]|\\.)*")`)
-
-// skipped tells the run that a lost message was for, or all of them if that is not known.
-func (l *link) skipped(conn *rpc.Conn, data []byte, why error) {
-	long, isLong := errors.AsType[*rpc.TooLong](why)
-	if !isLong && !isBroken(data) {
-		l.agent.target.Log.Debug().Int("bytes", len(data)).Msg("skipped a line that is not JSON-RPC")
-		return
-	}
-	if isLong && long.ID() != nil {
-		go conn.Fail(long.ID(), &rpc.Error{Code: rpc.CodeInvalidRequest, Message: long.Error()})
-	}
-	if found := sessionMember.FindSubmatch(data); found != nil {
-		l.deliver(jsonx.ToText(found[1]), message{skipped: why})
-	} else {
-		l.broadcast(message{skipped: why})
-	}
 }

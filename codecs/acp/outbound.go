@@ -8,12 +8,12 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"agentbridge/internal/codec"
 	"agentbridge/internal/config"
 	"agentbridge/internal/connect/child"
 	"agentbridge/internal/connect/uplink"
-	"agentbridge/internal/wire/capture"
 	"agentbridge/model"
 )
 
@@ -23,15 +23,21 @@ type agent struct {
 	target  codec.Target
 	servers []mcpServer
 
+	editor atomic.Pointer[model.Peer] // see localPeer
+
 	mu sync.Mutex
-	// greeting and offered are what the agent last said of itself.
-	greeting *greeting
-	offered  []string
+	// link is the last that the agent greeted on, and latest the last session that it made.
+	link   *link
+	latest *session
+	// usual is what that session began with, and offered its models.
+	usual   model.Session
+	offered []string
 }
 
 var (
 	_ io.Closer         = (*agent)(nil)
 	_ codec.ModelLister = (*agent)(nil)
+	_ codec.Supervised  = (*agent)(nil)
 )
 
 func dial(target codec.Target) (_ model.Agent, err error) {
@@ -101,7 +107,8 @@ func (a *agent) Describe(context.Context) (model.Description, error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	description.Models = a.target.Allowed(a.offered)
-	if g := a.greeting; g != nil {
+	if a.link != nil {
+		g := &a.link.greeting
 		description.Name, description.Version = g.Info.Title, g.Info.Version
 		description.Capabilities[model.Attachments] = yes
 		if !g.Can.Prompt.Image || !g.Can.Prompt.Embedded {
@@ -111,44 +118,23 @@ func (a *agent) Describe(context.Context) (model.Description, error) {
 	return description, nil
 }
 
-// Models opens a session if it must, since only a session has models. The next new thread gets it.
+// Models opens a session if it must, since only a session has models.
 func (a *agent) Models(ctx context.Context) ([]string, error) {
+	if len(a.target.Settings.Models) == 0 {
+		if _, err := a.sample(ctx); err != nil {
+			return nil, err
+		}
+	}
 	a.mu.Lock()
-	offered := a.offered
-	a.mu.Unlock()
-	if offered != nil || len(a.target.Settings.Models) > 0 {
-		return a.target.Allowed(offered), nil
-	}
-	folder, err := a.target.Folder(model.Call{}, "", a.Local())
-	if err != nil {
-		return nil, err
-	}
-	l, err := a.Acquire(ctx)
-	if err != nil {
-		return nil, err
-	}
-	defer a.Release()
-	s, err := l.create(ctx, "", folder)
-	if err != nil {
-		return nil, err
-	}
-	defer l.put(s)
-	return a.target.Allowed(s.models.values), nil
+	defer a.mu.Unlock()
+	return a.target.Allowed(a.offered), nil
 }
 
 // Run sends one prompt, and stays until the agent has answered that.
 func (a *agent) Run(ctx context.Context, call model.Call) iter.Seq2[model.ChatEvent, error] {
-	return func(yield func(model.ChatEvent, error) bool) {
-		ctx, cancel := context.WithCancel(ctx)
-		defer cancel()
-		r := &run{agent: a, call: call, tap: capture.From(ctx)}
-		r.decoder.emit = func(event model.ChatEvent) {
-			if ctx.Err() == nil && !yield(event, nil) {
-				cancel()
-			}
-		}
-		if err := r.start(ctx); err != nil && ctx.Err() == nil {
-			yield(nil, err)
-		}
-	}
+	return a.reply(ctx, call, func(ctx context.Context, r *run) error {
+		given := call
+		call = model.Call{} // the reply outlasts the need for it
+		return r.prompt(ctx, given)
+	})
 }

@@ -1,350 +1,176 @@
 package acp
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
-	"errors"
 	"slices"
 	"strings"
-	"time"
 
 	"agentbridge/internal/codec"
-	"agentbridge/internal/wire/capture"
 	"agentbridge/internal/wire/jsonx"
 	"agentbridge/internal/wire/rpc"
 	"agentbridge/internal/wire/standin"
 	"agentbridge/model"
 )
 
-const (
-	// settleTime is how long the rest of a call's input is awaited.
-	settleTime = 100 * time.Millisecond
-	// Some agents send the last of their text just after they have answered the prompt. The
-	// turn ends once one has been quiet for lingerTime, or after lingerLimit.
-	lingerTime  = 100 * time.Millisecond
-	lingerLimit = time.Second
-	// siblingTime is how long a no that would end the turn waits for running calls.
-	siblingTime = 2 * time.Second
-	// cancelTime is how long an agent gets to end a prompt that is cancelled.
-	cancelTime = 5 * time.Second
-)
-
-// A run is one prompt.
-type run struct {
-	agent   *agent
-	call    model.Call
-	link    *link
-	session *session
-	inbox   *inbox
-	tap     *capture.Tap
-	decoder decoder
-	params  jsonx.Object
-	answers chan answered
-	// held are answers that have not been sent.
-	held []answered
-	// hurry ends the wait of a no for the calls that were approved beside it.
-	hurry   <-chan time.Time
-	hurried bool
-	batched bool
-}
-
-type answered struct {
-	key    string
-	answer model.Answer
-}
-
-type response struct {
-	result []byte
-	err    error
-}
-
-// start finds the thread's session, and sends the prompt.
-func (r *run) start(ctx context.Context) error {
-	a := r.agent
-	if len(r.call.New) == 0 {
+// prompt sends a call as a prompt, and follows that.
+func (r *run) prompt(ctx context.Context, call model.Call) error {
+	a, at := r.agent, readCheckpoint(call.Checkpoint)
+	resumed := len(call.New) == 0
+	if resumed && !slices.ContainsFunc(call.Answers, func(answer model.Answer) bool { return answer.Ask.Blocking }) {
 		return &model.Error{Kind: model.Invalid, Phase: model.PhaseAdmit, Detail: "it can go on only from a new message"}
 	}
-	var at checkpoint
-	_ = jsonx.Unmarshal(r.call.Checkpoint, &at) // a new thread has none
-	cwd, err := a.target.Folder(r.call, at.Cwd, a.Local())
+	cwd, err := a.target.Folder(call, at.Cwd, a.Local())
 	if err != nil {
 		return err
 	}
-	if r.link, err = a.Acquire(ctx); err != nil {
+	if r.link, err = a.acquire(ctx, call); err != nil {
 		return err
 	}
 	defer a.Release()
-	s, fresh, err := r.link.find(ctx, r.call.ThreadID, cwd, at)
+	from, err := r.takeSession(ctx, call, cwd, at)
 	if err != nil {
 		return err
 	}
-	defer r.link.put(s)
-	r.session = s
-
-	picked, err := a.target.Model(r.call, s.models.values)
-	if err == nil {
-		err = r.link.set(ctx, s.id, &s.models, cmp.Or(picked, s.models.initial), methodSetModel, "modelId")
-	}
-	if err != nil {
-		if fresh {
-			r.link.disown(s)
+	defer r.session.release()
+	if resumed {
+		if _, mark := r.session.status(); mark == "" {
+			return codec.LostAnswer()
 		}
+		call = r.resume(call)
+	} else if err := r.session.settle(ctx, call, from); err != nil {
 		return err
 	}
-	preface, err := codec.NewPreface(r.call, fresh, at.Told)
-	if err != nil {
+	pending, err := r.send(ctx, call, at)
+	if pending == nil {
 		return err
+	}
+	return r.follow(ctx, pending)
+}
+
+// takeSession finds the thread's session, and locks it for the run.
+func (r *run) takeSession(ctx context.Context, call model.Call, cwd string, at checkpoint) (from origin, err error) {
+	unlock, err := r.link.lockThread(ctx, call.ThreadID)
+	if err != nil {
+		return from, err
+	}
+	defer unlock()
+	if known := r.link.sessionOf(call.ThreadID); known != nil { // an earlier run may still be giving it up
+		known.turn.Lock()
+		known.turn.Unlock() //nolint:staticcheck // it only waits
+	}
+	if r.session, from, err = r.link.find(ctx, call, cwd, at); err == nil {
+		r.session.turn.Lock()
+	}
+	return from, err
+}
+
+// settle gives the session the settings that a call is to run with. A peer has set its own
+// as it went, so they are needed only by a session that has been opened since.
+func (s *session) settle(ctx context.Context, call model.Call, from origin) error {
+	s.changing.Lock()
+	defer s.changing.Unlock()
+	if err := s.correct(ctx); err != nil {
+		return err
+	}
+	s.takeCorrections() // they are not of this turn
+	if from != wasOpen {
+		if err := s.pickForGood(ctx, call.Picks); err != nil {
+			return err
+		}
+	}
+	if call.Peer != nil {
+		call.Picks = nil
+	}
+	return s.pickForRequest(ctx, codec.Picks(call))
+}
+
+// send returns no request if the run has been cancelled meanwhile.
+func (r *run) send(ctx context.Context, call model.Call, at checkpoint) (*rpc.Pending, error) {
+	s, emit := r.session, r.decoder.emit
+	_, mark := s.status()
+	fresh := mark == ""
+	preface, err := codec.NewPreface(call, fresh || at.Unseeded, at.Told)
+	if err != nil {
+		return nil, err
+	}
+	next := checkpoint{Session: s.id, Cwd: s.cwd, Mark: rand.Text(), Told: preface.Told}
+	if name, _ := codec.CommandOf(call); name != "" {
+		// An agent knows a command only as the first block, and takes what follows for its argument.
+		s.suspect()
+		next.Unseeded = slices.Contains(preface.Reports, codec.Seeded)
+		if next.Told = at.Told; fresh {
+			next.Told = 0
+		}
+		preface.Texts, preface.Reports = nil, slices.DeleteFunc(preface.Reports, func(r model.Report) bool { return r == codec.Seeded })
 	}
 	var blocks [][]byte
 	for _, text := range preface.Texts {
 		blocks = append(blocks, textBlock(text))
 	}
 	files := new(standin.Files)
-	own, losses := writePrompt(r.call, r.link.greeting.Can.Prompt, files)
-	s.mark = rand.Text()
-	if r.decoder.emit(model.Checkpoint{Value: jsonx.Marshal(checkpoint{s.id, cwd, s.mark, preface.Told})}); ctx.Err() != nil {
-		s.abandoned = fresh // it lacks the transcript that the checkpoint promises
-		return nil
+	own, losses := writePrompt(call, r.link.greeting.Can.Prompt, files)
+
+	s.mu.Lock()
+	s.mark, next.Picks = next.Mark, s.picks.clone()
+	s.mu.Unlock()
+	if emit(model.Checkpoint{Value: jsonx.Marshal(next)}); ctx.Err() != nil {
+		if fresh { // it lacks the transcript that the checkpoint promises
+			s.abandon()
+		}
+		return nil, nil
 	}
-	r.inbox = r.link.listen(s.id)
-	defer r.link.stopListening(s.id, r.inbox)
-	params := about(s.id).Array("prompt", append(blocks, own...)).Raw("_meta", codec.Traced(ctx, r.call.Properties))
-	pending := r.link.Conn.StartWith(methodPrompt, params.Close(), files)
-	r.decoder.emit(model.Accepted{})
+	s.inbox.startReading()
+	params := about(s.id).Array("prompt", append(blocks, own...)).Raw("_meta", codec.Traced(ctx, call.Properties)).Close()
+	r.tap.Request(methodPrompt, params)
+	pending := r.link.Conn.StartWith(methodPrompt, params, files)
+	emit(model.Accepted{})
 	for _, report := range append(preface.Reports, losses...) {
-		r.decoder.emit(report)
+		emit(report)
 	}
-	return r.follow(ctx, pending)
+	if fresh {
+		r.emitAll(r.agent.target.FolderNote(call, s.cwd))
+	}
+	return &pending, nil
 }
 
-// follow reads the reply until the prompt is answered, and cancels it if ctx ends first.
-func (r *run) follow(ctx context.Context, pending rpc.Pending) error {
-	waiting, forget := context.WithCancel(context.WithoutCancel(ctx))
-	defer forget()
-	responded := make(chan response, 1)
-	go func() {
-		result, err := pending.Wait(waiting)
-		responded <- response{result, err}
-	}()
-
-	d, emit := &r.decoder, r.decoder.emit
-	d.agent, d.stale = r.link.greeting.Info.Name, r.session.stale
-	d.drop = func(q *question) { r.link.Conn.Reply(q.request, q.cancelled()) }
-	r.answers = make(chan answered)
-	d.emit = func(event model.ChatEvent) {
-		emit(event)
-		if asked, ok := event.(model.Asked); ok {
-			go r.await(ctx, asked.Ask.ID)
+// resume words the answers for an agent that was stopped while it waited for them. It is
+// expected to make an approved call again, and its request for that gets the answer.
+func (r *run) resume(call model.Call) model.Call {
+	lines := []string{"You were restarted while you were waiting for the user, so what you had asked was not carried out."}
+	for _, answer := range call.Answers {
+		ask, approved := answer.Ask, answer.Verdict == model.Granted && !answer.Edited()
+		what := strings.TrimSpace(ask.Call.Title + " " + string(ask.Call.Input))
+		if ask.Call.ID == "" {
+			what = ask.Prompt
+		}
+		switch {
+		case ask.Kind == model.Approval && approved:
+			r.approved = append(r.approved, answer)
+			lines = append(lines, "The user has now approved this call, so make it again exactly as it was: "+what)
+		case approved:
+			lines = append(lines, "You asked: "+ask.Prompt+"\nThe user has now answered: "+jsonx.ToText(answer.Value))
+		default:
+			lines = append(lines, strings.TrimSpace("The user has refused this, so do not do it: "+what+"\n"+answer.Reason))
 		}
 	}
-	defer func() {
-		for _, c := range d.unfinished() {
-			r.session.stale[c.id] = true
-		}
-	}()
-
-	reply, err := r.read(ctx, responded)
-	if r.batch(false); reply == nil {
-		r.cancel(responded)
-		return err
-	}
-	if err == nil && reply.err == nil && d.end(reply.result).Outcome != model.Cancelled {
-		err = r.linger(ctx)
-	}
-	d.withdraw(func(*question) bool { return true })
-	d.settle(true)
-	switch {
-	case err != nil:
-		return err
-	case reply.err != nil:
-		return r.link.explain(reply.err)
-	}
-	emit(d.end(reply.result))
-	return nil
+	text := strings.Join(append(lines, "Go on with your task from there."), "\n\n")
+	call.New, call.Native = []model.Message{{Role: model.User, Parts: []model.Part{model.Text{Text: text}}}}, nil
+	r.interrupted = call.Answers
+	return call
 }
 
-// read returns no response if the prompt is still open.
-func (r *run) read(ctx context.Context, responded <-chan response) (*response, error) {
-	d := &r.decoder
-	var settle <-chan time.Time
-	for {
-		if r.reply(); d.unsettled && settle == nil {
-			settle = time.After(settleTime)
-		}
-		r.batch(len(r.inbox.messages) > 0)
-		select {
-		case m := <-r.inbox.messages:
-			if err := r.take(m); err != nil {
-				return nil, err
-			}
-			if m.method == methodPermission {
-				settle = nil // its input gets the whole time to come
-			}
-		case <-settle:
-			settle = nil
-			if err := r.drain(); err != nil {
-				return nil, err
-			}
-			d.settle(false)
-		case a := <-r.answers:
-			if err := r.drain(); err != nil { // the call may have changed since it was approved
-				return nil, err
-			}
-			r.held = append(r.held, a)
-		case <-r.hurry:
-			r.hurried = true
-		case reply := <-responded:
-			err := r.drain()
-			if r.tap != nil {
-				r.tap.Result(model.JSON(reply.result), reply.err)
-			}
-			return &reply, err
-		case <-ctx.Done():
-			return nil, nil
-		}
+// takeApproval returns the answer that was given before a restart to this very question, once.
+func (r *run) takeApproval(q *question, ask model.Ask) (model.Answer, bool) {
+	i := slices.IndexFunc(r.approved, func(answer model.Answer) bool {
+		was := answer.Ask
+		return ask.Kind == model.Approval && q.call != nil && was.Prompt == ask.Prompt &&
+			was.Call.Name == q.call.Name && was.Call.Kind == q.call.Kind && was.Call.Title == q.call.Title && jsonx.Equal(was.Call.Input, q.call.Input)
+	})
+	if i < 0 {
+		return model.Answer{}, false
 	}
-}
-
-// reply sends the answers that are due. OpenCode takes a no for all of its open
-// questions, so a no waits for the answers to the others, and goes last.
-func (r *run) reply() {
-	if len(r.held) == 0 {
-		return
-	}
-	d := &r.decoder
-	send := func(a answered) {
-		if request, result := d.answer(a.key, a.answer); request != nil {
-			r.link.Conn.Reply(request, result)
-		}
-	}
-	var refusals []answered
-	for _, a := range r.held {
-		if a.answer.Verdict == model.Granted {
-			send(a)
-		} else {
-			refusals = append(refusals, a)
-		}
-	}
-	r.held = refusals
-	for _, q := range d.questions {
-		if !slices.ContainsFunc(refusals, func(a answered) bool { return a.key == q.ask.ID }) {
-			return
-		}
-	}
-	// With codex-acp a no ends the turn, and with it the commands that are running. It
-	// reports no end of theirs while a question is open, so they can only be given some time.
-	running := slices.ContainsFunc(d.unfinished(), func(c *call) bool { return !c.blocked })
-	if len(refusals) > 0 && running && !r.hurried && strings.Contains(d.agent, "codex") {
-		if r.hurry == nil {
-			r.hurry = time.After(siblingTime)
-		}
-		return
-	}
-	for _, a := range refusals {
-		send(a)
-	}
-	r.held, r.hurry, r.hurried = nil, nil, false
-}
-
-// drain takes the messages that have come so far.
-func (r *run) drain() error {
-	for range len(r.inbox.messages) {
-		if err := r.take(<-r.inbox.messages); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (r *run) take(m message) error {
-	if _, isLong := errors.AsType[*rpc.TooLong](m.skipped); isLong {
-		return model.Errorf(model.BadReply, "%v (limits.event_size)", m.skipped)
-	}
-	if m.skipped != nil {
-		r.decoder.emit(brokenMessage)
-	} else if r.tap.Message(m.id, m.method, m.params); r.params.Parse(m.params) == nil {
-		r.decoder.take(m.method, m.id, &r.params)
-	}
-	return nil
-}
-
-func (r *run) batch(hold bool) {
-	if r.call.Batch != nil && hold != r.batched {
-		r.batched = hold
-		r.call.Batch(hold)
-	}
-}
-
-func (r *run) linger(ctx context.Context) error {
-	quiet, limit := time.NewTimer(lingerTime), time.After(lingerLimit)
-	for {
-		select {
-		case m := <-r.inbox.messages:
-			if err := r.take(m); err != nil {
-				return err
-			}
-			quiet.Reset(lingerTime)
-		case <-quiet.C:
-			return r.drain()
-		case <-limit:
-			return nil
-		case <-ctx.Done():
-			return nil
-		}
-	}
-}
-
-// await passes the answer to one question on.
-func (r *run) await(ctx context.Context, key string) {
-	answer, err := r.call.Wait(ctx, key)
-	if err != nil {
-		return
-	}
-	if answer.Verdict == model.Dismissed {
-		// A cancel often follows at once, and the agent must hear of that first.
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(settleTime):
-		}
-	}
-	select {
-	case r.answers <- answered{key, answer}:
-	case <-ctx.Done():
-	}
-}
-
-// cancel stops the prompt, and waits for its end so that none of its output can fall into the next.
-func (r *run) cancel(responded <-chan response) {
-	d, conn := &r.decoder, r.link.Conn
-	d.emit = func(model.ChatEvent) {}
-	conn.Notify(methodCancel, about(r.session.id).Close())
-	for late := time.After(cancelTime); ; {
-		d.withdraw(func(*question) bool { return true })
-		select {
-		case m := <-r.inbox.messages:
-			_ = r.take(m) // the run has failed or been cancelled already
-		case <-responded:
-			_ = r.drain() // as above
-			d.withdraw(func(*question) bool { return true })
-			// codex-acp leaves a command running until its session is closed.
-			if slices.ContainsFunc(d.unfinished(), func(c *call) bool { return c.Kind == "execute" && !c.blocked }) {
-				r.closeSession()
-			}
-			return
-		case <-late:
-			r.agent.target.Log.Warn().Str("thread", r.call.ThreadID).Msg("the agent ignored a cancel, so its session is given up")
-			r.session.abandoned = true
-			r.closeSession()
-			r.agent.StopIfAlone()
-			return
-		}
-	}
-}
-
-// closeSession discards what comes meanwhile, which would otherwise keep the response from being read.
-func (r *run) closeSession() {
-	r.link.stopListening(r.session.id, r.inbox)
-	r.link.close(r.session)
+	answer := ask.Settle(model.Answer{Verdict: model.Granted, Option: r.approved[i].Option})
+	r.approved = slices.Delete(r.approved, i, i+1)
+	return answer, answer.Verdict == model.Granted
 }

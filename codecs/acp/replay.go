@@ -6,7 +6,6 @@ import (
 	"fmt"
 
 	"agentbridge/internal/codec"
-	"agentbridge/internal/wire/jsonx"
 	"agentbridge/model"
 )
 
@@ -22,7 +21,9 @@ func (a *agent) Replay(ctx context.Context, call model.Call) error {
 	if !l.greeting.Can.Load {
 		return fmt.Errorf("it does not advertise loadSession: %w", errors.ErrUnsupported)
 	}
-	var at checkpoint
-	_ = jsonx.Unmarshal(call.Checkpoint, &at) // the agent refuses a session with no id
-	return l.signedIn(ctx, methodLoad, l.where(about(at.Session), at.Cwd), nil)
+	at := readCheckpoint(call.Checkpoint) // the agent refuses a session with no id
+	if s := l.sessionOf(call.ThreadID); s != nil {
+		l.drop(s) // so that the replay is not taken for a turn
+	}
+	return l.signedIn(ctx, methodLoad, l.where(about(at.Session), at.Cwd, call), nil)
 }

@@ -1,14 +1,12 @@
 package acp
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"slices"
-	"strings"
 	"sync"
 	"time"
 
+	"agentbridge/internal/codec"
 	"agentbridge/internal/wire/jsonx"
 	"agentbridge/model"
 )
@@ -22,259 +20,395 @@ type checkpoint struct {
 	Mark string `json:"mark"`
 	// Told is the hash of the instructions that the session has had.
 	Told uint64 `json:"told,omitzero"`
+	// Unseeded says that the session lacks the transcript still, since it has had only commands.
+	Unseeded bool  `json:"unseeded,omitzero"`
+	Picks    picks `json:"picks,omitzero"`
+}
+
+func readCheckpoint(stored model.JSON) (at checkpoint) {
+	_ = jsonx.Unmarshal(stored, &at) // a new thread has none
+	return at
 }
 
 // A session is one thread's session on a link.
 type session struct {
-	id string
+	link    *link
+	id, cwd string
+	made    time.Time
+	inbox   *inbox
 	// thread is empty in a spare session. The link's lock guards it.
 	thread string
 
-	mu   sync.Mutex // held for the whole of a prompt
+	// These locks are taken in this order, after the thread's own at the link.
+	turn       sync.Mutex // held by a run; it guards stale and shown
+	changing   sync.Mutex
+	publishing sync.Mutex
+	// stale are the calls that earlier turns left open, and shown is what runs last told of the session.
+	stale map[string]bool
+	shown model.Session
+
+	mu   sync.Mutex // guards all below
 	open bool
-	cwd  string
+	// mark is empty until the first prompt.
 	mark string
-	// abandoned says that a prompt never ended, so that its output could be taken for another's.
+	// abandoned says that the session must not be used again, and that nothing it sends counts.
 	abandoned bool
 	used      time.Time
-	models    setting
-	stale     map[string]bool
+	// host, peer and local are from the latest call.
+	host  model.Thread
+	peer  *model.Peer
+	local bool
+	// replaying says that updates are history, and replayed when the last of those came.
+	replaying bool
+	replayed  time.Time
+
+	state state
+	picks picks
+	// aliases has, by the agent's name for a value, the name that it was set by.
+	aliases     map[string]string
+	doubt       bool
+	corrections []string
+	work        work
 }
 
-// A setting is a mode or a model, in either of the forms that agents offer it in.
-type setting struct {
-	// option is the id of the config option, if that is the form.
-	option           string
-	initial, current string
-	values           []string
+func (l *link) newSession(id, thread, cwd string) *session {
+	now := time.Now()
+	return &session{link: l, id: id, thread: thread, cwd: cwd, made: now, used: now, inbox: newInbox(), stale: map[string]bool{}}
 }
 
-// opened is the result of making, loading or resuming a session.
-type opened struct {
-	ID      string     `json:"sessionId"`
-	Options model.JSON `json:"configOptions"`
-	Modes   model.JSON `json:"modes"`
-	Models  model.JSON `json:"models"`
+// attach makes a call's client the session's.
+func (s *session) attach(call model.Call) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.host, s.local, s.used = call.Thread, codec.IsLocal(call), time.Now()
+	if call.Peer != nil && call.Peer.Protocol == protocol {
+		s.peer = call.Peer
+	}
 }
 
-func (o opened) option(category string) (s setting) {
-	for _, option := range jsonx.Objects(o.Options) {
-		if cmp.Or(option.String("category"), option.String("id")) != category || s.option != "" {
-			continue
+// status returns whether the session can be used, and its mark.
+func (s *session) status() (usable bool, mark string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.open && !s.abandoned, s.mark
+}
+
+func (s *session) abandon() {
+	s.mu.Lock()
+	s.abandoned = true
+	s.mu.Unlock()
+	s.dropWork()
+}
+
+// An origin says where the session that find returned is from.
+type origin int
+
+const (
+	wasOpen origin = iota
+	reopened
+	created
+)
+
+// lockThread keeps others from opening or closing a thread's session until unlock is called.
+func (l *link) lockThread(ctx context.Context, thread string) (unlock func(), err error) {
+	for {
+		l.mu.Lock()
+		held, busy := l.locked[thread]
+		if !busy {
+			held = make(chan struct{})
+			l.locked[thread] = held
 		}
-		s.option, s.current = option.String("id"), option.String("currentValue")
-		for _, entry := range option.Objects("options") {
-			for _, choice := range append(entry.Objects("options"), entry) { // an entry may be a group
-				s.add(choice.String("value"))
-			}
+		l.mu.Unlock()
+		if !busy {
+			return func() {
+				l.mu.Lock()
+				defer l.mu.Unlock()
+				delete(l.locked, thread)
+				close(held)
+			}, nil
+		}
+		select {
+		case <-held:
+		case <-ctx.Done():
+			return nil, ctx.Err()
 		}
 	}
-	return s
 }
 
-func readSetting(state []byte, current, list, id string) (s setting) {
-	o := jsonx.Parse(state)
-	s.current = o.String(current)
-	for _, entry := range o.Objects(list) {
-		s.add(entry.String(id))
-	}
-	return s
+func (l *link) sessionOf(thread string) *session {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.threads[thread]
 }
 
-// add keeps the current value first.
-func (s *setting) add(value string) {
-	if value != "" && value == s.current {
-		s.values = slices.Insert(s.values, 0, value)
-	} else if value != "" {
-		s.values = append(s.values, value)
+// find returns the session of a call's thread, which the caller has locked. It has had no prompt if its mark is empty.
+func (l *link) find(ctx context.Context, call model.Call, cwd string, at checkpoint) (*session, origin, error) {
+	known := l.sessionOf(call.ThreadID)
+	if known != nil && known.cwd == cwd {
+		if usable, mark := known.status(); usable && (mark == "" || known.id == at.Session && mark == at.Mark) {
+			known.attach(call)
+			return known, wasOpen, nil
+		}
 	}
-}
-
-// set changes a setting, by its config option or else by the older method.
-func (l *link) set(ctx context.Context, session string, s *setting, value, method, member string) error {
-	if value == "" || value == s.current {
-		return nil
-	}
-	params := about(session).String(member, value)
-	if s.option != "" {
-		method, params = methodSetOption, about(session).String("configId", s.option).String("value", value)
-	}
-	s.current = "" // unknown, if the call is cut short
-	if err := l.call(ctx, method, params, nil); err != nil {
-		return err
-	}
-	s.current = value
-	return nil
-}
-
-// find returns a thread's session, locked, and whether that is a new one.
-func (l *link) find(ctx context.Context, thread, cwd string, at checkpoint) (s *session, fresh bool, err error) {
 	if at.Session != "" && at.Cwd == cwd {
-		if s, err = l.restore(ctx, thread, at); s != nil || err != nil {
-			return s, false, err
+		if s, err := l.restore(ctx, call, at); s != nil || err != nil {
+			return s, reopened, err
 		}
 	}
-	s, err = l.create(ctx, thread, cwd)
-	return s, true, err
+	if known != nil { // after a rewind, or in another folder
+		known.abandon()
+		go known.close()
+	}
+	s, err := l.create(ctx, call, cwd)
+	return s, created, err
 }
 
 // restore returns nil if the agent no longer has the session.
-func (l *link) restore(ctx context.Context, thread string, at checkpoint) (*session, error) {
-	l.mu.Lock()
-	s := l.sessions[at.Session]
-	if s == nil {
-		s = &session{id: at.Session, thread: thread, stale: map[string]bool{}}
-	}
-	taken := s.thread != thread // an agent that counts its sessions gives the same ids after a restart
-	l.mu.Unlock()
-	if taken {
-		return nil, nil
-	}
-	s.mu.Lock()
-	if s.open && s.mark == at.Mark && !s.abandoned {
-		return s, nil
-	}
+func (l *link) restore(ctx context.Context, call model.Call, at checkpoint) (*session, error) {
 	method := methodLoad
 	if has(l.greeting.Can.Session.Resume) {
 		method = methodResume
 	} else if !l.greeting.Can.Load {
-		method = ""
-	}
-	if method == "" || s.abandoned {
-		s.mu.Unlock()
 		return nil, nil
 	}
-	l.close(s)
-	var result opened
-	err := l.signedIn(ctx, method, l.where(about(s.id), at.Cwd), &result)
+	l.mu.Lock()
+	s := l.sessions[at.Session]
+	if s == nil {
+		s = l.newSession(at.Session, call.ThreadID, at.Cwd)
+		l.sessions[s.id] = s
+	}
+	taken := s.thread != call.ThreadID // an agent that counts its sessions gives the same ids after a restart
+	l.mu.Unlock()
+	s.mu.Lock()
+	abandoned := s.abandoned
+	s.mu.Unlock()
+	if taken || abandoned {
+		return nil, nil
+	}
+	s.close()
+	s.attach(call)
+	s.mu.Lock()
+	s.open, s.mark, s.picks, s.replaying, s.replayed = false, at.Mark, at.Picks.clone(), true, time.Time{}
+	s.mu.Unlock()
+
+	var result model.JSON
+	err := l.signedIn(ctx, method, l.where(about(s.id), at.Cwd, call), &result)
+	if err == nil && method == methodLoad {
+		err = s.awaitReplay(ctx)
+	}
 	if refusal, ok := errors.AsType[*model.Error](err); ok && refusal.Kind == model.AgentFailed { // agents agree on no code for "not found"
-		s.mu.Unlock()
+		l.drop(s)
 		return nil, nil
-	}
-	if err == nil {
-		err = l.prepare(ctx, s, at.Cwd, result)
 	}
 	if err != nil {
-		s.mu.Unlock()
 		return nil, err
 	}
-	return s, nil
-}
-
-func (l *link) create(ctx context.Context, thread, cwd string) (*session, error) {
-	if s := l.spare(thread, cwd); s != nil {
-		return s, nil
-	}
-	var result opened
-	if err := l.signedIn(ctx, methodNew, l.where(jsonx.Open(nil), cwd), &result); err != nil {
-		return nil, err
-	}
-	if result.ID == "" {
-		return nil, &model.Error{Kind: model.BadReply, Phase: model.PhaseConnect, Detail: "its answer to session/new has no sessionId"}
-	}
-	s := &session{id: result.ID, thread: thread, stale: map[string]bool{}}
 	s.mu.Lock()
-	if err := l.prepare(ctx, s, cwd, result); err != nil {
-		return nil, err
-	}
-	s.models.initial = s.models.current
-	l.agent.mu.Lock()
-	defer l.agent.mu.Unlock()
-	l.agent.offered = append([]string{}, s.models.values...)
-	return s, nil
+	s.replaying = false
+	s.state.opened(jsonx.Parse(result))
+	s.mu.Unlock()
+	return s, s.prepare(ctx)
 }
 
-// spare returns a session that has had no prompt.
-func (l *link) spare(thread, cwd string) *session {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for _, s := range l.sessions {
-		if s.thread == "" && s.mu.TryLock() {
-			if s.open && s.cwd == cwd {
-				s.thread = thread
-				return s
-			}
-			s.mu.Unlock()
+// A replay that follows the answer to session/load is over after replayQuiet. Gemini CLI's always follows, and gets replayDelay to begin.
+const (
+	replayQuiet = 300 * time.Millisecond
+	replayDelay = 2 * time.Second
+)
+
+func (s *session) awaitReplay(ctx context.Context) error {
+	for answered := time.Now(); ; {
+		s.mu.Lock()
+		last := s.replayed
+		s.mu.Unlock()
+		until := answered.Add(replayQuiet)
+		switch {
+		case last.IsZero() && s.link.isGemini():
+			until = answered.Add(replayDelay)
+		case last.After(answered):
+			until = last.Add(replayQuiet)
+		}
+		if !time.Now().Before(until) {
+			return nil
+		}
+		select {
+		case <-time.After(min(time.Until(until), replayQuiet)):
+		case <-ctx.Done():
+			return ctx.Err()
 		}
 	}
-	return nil
 }
 
-// disown makes a session that has had no prompt a spare one.
-func (l *link) disown(s *session) {
+// create makes a session for a call's thread, or a spare one if it has none.
+func (l *link) create(ctx context.Context, call model.Call, cwd string) (*session, error) {
+	if s := l.takeSpare(call, cwd); s != nil {
+		s.attach(call)
+		return s, nil
+	}
+	return l.make(ctx, call, cwd, methodNew, jsonx.Open(nil))
+}
+
+// make sends a request whose result is a new session.
+func (l *link) make(ctx context.Context, call model.Call, cwd, method string, params jsonx.Builder) (*session, error) {
+	l.countMaking(1)
+	defer l.countMaking(-1)
+	var data model.JSON
+	if err := l.signedIn(ctx, method, l.where(params, cwd, call), &data); err != nil {
+		return nil, err
+	}
+	result := jsonx.Parse(data)
+	s := l.newSession(result.String("sessionId"), call.ThreadID, cwd)
+	if s.id == "" {
+		return nil, &model.Error{Kind: model.BadReply, Phase: model.PhaseConnect, Detail: "its answer to " + method + " has no sessionId"}
+	}
+	s.state.opened(result)
+	s.attach(call)
+	l.register(s)
+	if err := s.prepare(ctx); err != nil {
+		l.drop(s)
+		return nil, err
+	}
+	if method == methodNew {
+		l.agent.remember(s)
+	}
+	return s, nil
+}
+
+func (l *link) countMaking(change int) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	s.thread = ""
+	if l.making += change; l.making == 0 {
+		clear(l.early)
+	}
 }
 
-func (l *link) where(params jsonx.Builder, cwd string) []byte {
-	return params.String("cwd", cwd).Raw("mcpServers", jsonx.Marshal(l.agent.servers)).Close()
+// register has a session get its messages, those that came early first.
+func (l *link) register(s *session) {
+	for {
+		l.mu.Lock()
+		early := l.early[s.id]
+		delete(l.early, s.id)
+		if early == nil {
+			l.sessions[s.id] = s
+		}
+		l.mu.Unlock()
+		if early == nil {
+			return
+		}
+		for _, m := range early {
+			s.receive(m)
+		}
+	}
 }
 
-// prepare takes up a session that the agent has opened. The mode may be what makes
-// the agent ask, so a session that cannot be put in it is not used.
-func (l *link) prepare(ctx context.Context, s *session, cwd string, result opened) error {
-	initial := s.models.initial
-	if s.models = result.option("model"); s.models.option == "" {
-		s.models = readSetting(result.Models, "currentModelId", "availableModels", "modelId")
+// takeSpare returns a session that no thread has. A local client gets none, since it brings servers of its own.
+func (l *link) takeSpare(call model.Call, cwd string) *session {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	s := l.threads[""]
+	if s == nil || s.cwd != cwd || codec.IsLocal(call) {
+		return nil
 	}
-	s.models.initial = initial
-	modes := readSetting(result.Modes, "currentModeId", "availableModes", "id")
-	if option := result.option("mode"); modes.values == nil {
-		modes = option
+	if usable, _ := s.status(); !usable {
+		return nil
 	}
-	mode := l.agent.target.Settings.Mode
-	if mode != "" && modes.values != nil && !slices.Contains(modes.values, mode) {
-		failure := model.Errorf(model.AgentFailed, "it has no mode %q; its modes are %s", mode, strings.Join(modes.values, ", "))
-		failure.Phase = model.PhaseConnect
-		return failure
-	}
-	if err := l.set(ctx, s.id, &modes, mode, methodSetMode, "modeId"); err != nil {
+	delete(l.threads, "")
+	s.thread, l.threads[call.ThreadID] = call.ThreadID, s
+	return s
+}
+
+// prepare takes up a session that the agent has opened.
+func (s *session) prepare(ctx context.Context) error {
+	s.changing.Lock()
+	defer s.changing.Unlock()
+	if err := s.configure(ctx); err != nil {
 		return err
 	}
-	s.open, s.cwd = true, cwd
+	s.mu.Lock()
+	s.open = true
+	s.mu.Unlock()
+	l := s.link
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.sessions[s.id] = s
+	l.threads[s.thread] = s
 	return nil
 }
 
-// close frees a locked session at the agent, if it can be opened again.
-func (l *link) close(s *session) {
-	if s.open && (l.greeting.reopens() || s.abandoned && has(l.greeting.Can.Session.Close)) {
-		ctx, cancel := context.WithTimeout(l.Life, cancelTime)
-		defer cancel()
-		_ = l.call(ctx, methodClose, about(s.id), nil) // it is opened again either way
-		s.open = false
+// drop forgets a session.
+func (l *link) drop(s *session) {
+	s.dropWork()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.sessions[s.id] == s {
+		delete(l.sessions, s.id)
+	}
+	if l.threads[s.thread] == s {
+		delete(l.threads, s.thread)
 	}
 }
 
-// put gives a session back. Now and then it also closes those that have long been
-// idle, since an agent that is never idle as a whole would keep them all.
-func (l *link) put(s *session) {
+// close frees the session at the agent if that does no harm, and reports whether it is closed.
+func (s *session) close() bool {
+	l := s.link
+	s.mu.Lock()
+	closes := s.open && (l.greeting.reopens() || (s.abandoned || s.mark == "") && has(l.greeting.Can.Session.Close))
+	s.open = s.open && !closes
+	closed := !s.open
+	s.mu.Unlock()
+	if closes {
+		s.dropWork()
+		ctx, cancel := context.WithTimeout(l.Life, cancelTime)
+		defer cancel()
+		_ = l.call(ctx, methodClose, about(s.id).Close(), nil) // it is opened again either way
+	}
+	return closed
+}
+
+// release ends a run's use of the session.
+func (s *session) release() {
+	s.stopReading()
+	s.mu.Lock()
 	s.used = time.Now()
 	s.mu.Unlock()
+	s.turn.Unlock()
+	s.link.sweep()
+}
+
+// sweep now and then closes the sessions that have long been idle, since an agent that is never idle as a whole would keep them all.
+func (l *link) sweep() {
 	idle := l.agent.target.Settings.Idle()
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if time.Since(l.swept) < idle || !l.greeting.reopens() {
+	if time.Since(l.swept) < idle {
 		return
 	}
 	l.swept = time.Now()
-	for _, s := range l.sessions {
-		if !s.mu.TryLock() {
-			continue
+	for thread, s := range l.threads {
+		if s.isIdle(idle) {
+			go l.closeIf(thread, func(s *session) bool { return s.isIdle(idle) })
 		}
-		if time.Since(s.used) < idle {
-			s.mu.Unlock()
-			continue
-		}
-		go func() {
-			defer s.mu.Unlock()
-			l.close(s)
-			l.mu.Lock()
-			defer l.mu.Unlock()
-			delete(l.sessions, s.id)
-		}()
+	}
+}
+
+func (s *session) isIdle(idle time.Duration) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return time.Since(s.used) >= idle && s.work.limit == nil
+}
+
+// closeIf closes a thread's session if it fits, and no run has it.
+func (l *link) closeIf(thread string, fits func(*session) bool) {
+	unlock, err := l.lockThread(l.Life, thread)
+	if err != nil {
+		return // the link is ending, and all its sessions with it
+	}
+	defer unlock()
+	s := l.sessionOf(thread)
+	if s == nil || !s.turn.TryLock() {
+		return
+	}
+	defer s.turn.Unlock()
+	if fits(s) && s.close() {
+		l.drop(s)
 	}
 }

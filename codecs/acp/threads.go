@@ -2,32 +2,57 @@ package acp
 
 import (
 	"cmp"
-	"context"
 	"path/filepath"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/google/uuid"
 
 	"agentbridge/bridge"
-	"agentbridge/internal/codec"
-	"agentbridge/internal/config"
 	"agentbridge/internal/wire/jsonx"
+	"agentbridge/internal/wire/rpc"
 	"agentbridge/model"
 )
 
 // A thread is a session that a client has open.
 type thread struct {
-	id, cwd string
-	// model is the client's pick among models, if it has made one.
-	model     string
-	models    []string
+	id string
+	// opened holds notifications back until the client knows the session.
+	opened       gate
+	stopWatching func()
+	// shown belongs to the goroutine that writes what is queued.
+	shown sessionForms
+
+	// These belong to the connection's own goroutine.
+	cwd      string
+	peer     *model.Peer
+	reopened bool
+	// known are the turns that the client has been sent, or that are none of its business.
+	known map[string]bool
+	// resent takes the id of a prompt that is sent again after a cut, by its run.
+	resent map[string]chan []byte
+
+	mu sync.Mutex // guards all below
+	// session is the agent's latest word, and updates counts how often it has given one unasked.
+	session   model.Session
+	updates   int
+	picks     map[string]string
 	followers []*follower
+	// begun are the agent's own turns that nobody follows yet, and asked the last turn whose questions the client was shown.
+	begun []string
+	asked string
 }
 
 func (t *thread) active() []*follower {
+	t.mu.Lock()
+	defer t.mu.Unlock()
 	t.followers = slices.DeleteFunc(t.followers, (*follower).isDone)
-	return t.followers
+	return slices.Clone(t.followers)
+}
+
+func (t *thread) follows(turn string) bool {
+	return slices.ContainsFunc(t.active(), func(f *follower) bool { return f.turn == turn })
 }
 
 func (t *thread) wakeFollowers() {
@@ -50,117 +75,95 @@ func (c *client) thread(params *jsonx.Object) (*thread, error) {
 // maxSessions bounds what one connection can make the bridge hold.
 const maxSessions = 10000
 
-func (c *client) open(id string, params *jsonx.Object) (*thread, error) {
-	t := cmp.Or(c.threads[id], &thread{id: id})
-	if c.threads[id] == nil && len(c.threads) >= maxSessions {
+// open opens a session at the agent too, and returns what that says of it.
+func (c *client) open(id string, params *jsonx.Object) (*thread, model.Session, error) {
+	t, err := c.add(id, params)
+	if err != nil {
+		return nil, model.Session{}, err
+	}
+	session, err := c.openAtAgent(t)
+	return t, session, err
+}
+
+func (c *client) add(id string, params *jsonx.Object) (*thread, error) {
+	t, cwd := c.threads[id], params.String("cwd")
+	switch {
+	case t == nil && len(c.threads) >= maxSessions:
 		return nil, model.Errorf(model.RateLimited, "this connection has %d sessions open, which is the limit", maxSessions)
-	}
-	if t.cwd = params.String("cwd"); t.cwd == "" {
+	case cwd == "":
 		return nil, model.Errorf(model.Invalid, "cwd is required")
+	case t == nil:
+		t = &thread{id: id, known: map[string]bool{}, picks: map[string]string{}}
+		t.stopWatching = c.server.Bridge.Watch(c.key(id), bridge.Watcher{
+			Changed: func(session model.Session) { c.sessionChanged(t, session) },
+			Began:   func(turn string) { c.agentBegan(t, turn) },
+		})
+		c.threads[id] = t
 	}
-	if len(params.Objects("mcpServers")) > 0 { // they are commands, which no client may have this machine run
-		c.server.Log.Warn().Str("agent", c.agent.Name).Msg("a client's MCP servers are not passed on; name them in the agent's mcp_servers")
+	var opening []byte
+	if c.local {
+		opening = jsonx.Open(nil).Members(params).Close()
 	}
-	ctx, cancel := context.WithTimeout(c.ctx, describeTime)
-	defer cancel()
-	t.models, _ = codec.Models(ctx, c.agent) // see describeTime
-	c.threads[id] = t
+	if (!c.local || c.agent.Protocol != protocol) && len(params.Objects("mcpServers")) > 0 {
+		c.server.Log.Warn().Str("agent", c.agent.Name).Msg("a client's MCP servers reach only an ACP agent, and only over stdio; name them in the agent's mcp_servers")
+	}
+	t.cwd, t.peer = cwd, c.peer(t, opening)
 	return t, nil
 }
 
-// options adds the session's config options, of which there is one if the agent has models.
-func (t *thread) options(b jsonx.Builder) []byte {
-	if len(t.models) == 0 {
-		return b.Close()
+// openAtAgent fails only for what the user must put right first; see describeTime.
+func (c *client) openAtAgent(t *thread) (model.Session, error) {
+	ctx, cancel := c.opening()
+	defer cancel()
+	session, err := c.fetchSession(ctx, t, c.request(t).Picks)
+	if err == nil {
+		return session, nil
 	}
-	var choices [][]byte
-	for _, name := range t.models {
-		choices = append(choices, jsonx.Open(nil).String("value", name).String("name", name).Close())
+	switch failure := model.AsError(err, model.AgentFailed); {
+	case failure.Kind == model.Unauthenticated && c.signsIn:
+		err = &rpc.Error{Code: codeSignIn, Message: cmp.Or(failure.Said, failure.Error())}
+	case failure.Kind != model.Forbidden || failure.Phase != model.PhaseAdmit || !c.local:
+		return session, nil
 	}
-	option := jsonx.Open(nil).String("id", "model").String("name", "Model").String("category", "model").String("type", "select").
-		String("currentValue", cmp.Or(t.model, t.models[0])).Array("options", choices)
-	return b.Array("configOptions", [][]byte{option.Close()}).Close()
+	c.remove(t)
+	return session, err
 }
 
-func (c *client) setOption(_ []byte, params *jsonx.Object) ([]byte, error) {
-	t, err := c.thread(params)
+func (c *client) remove(t *thread) {
+	t.stopWatching()
+	delete(c.threads, t.id)
+}
+
+func (c *client) newSession(id []byte, params *jsonx.Object) ([]byte, error) {
+	t, _, err := c.open(uuid.NewString(), params)
+	if err == nil {
+		c.answerOpening(id, t, about(t.id))
+	}
+	return nil, err
+}
+
+// fork copies a session, which need not be open.
+func (c *client) fork(id []byte, params *jsonx.Object) ([]byte, error) {
+	from := params.String("sessionId")
+	t, err := c.add(uuid.NewString(), params)
 	if err != nil {
 		return nil, err
 	}
-	if id := params.String("configId"); id != "model" || len(t.models) == 0 {
-		return nil, model.Errorf(model.Invalid, "there is no config option %q", id)
+	source := c.threads[from]
+	if source != nil {
+		t.picks = c.request(source).Picks
 	}
-	picked := params.String("value")
-	if !slices.Contains(t.models, picked) {
-		return nil, model.Errorf(model.Invalid, "there is no model %q%s", picked, config.Suggest(picked, t.models))
-	}
-	t.model = picked
-	return t.options(jsonx.Open(nil)), nil
-}
-
-func (c *client) newSession(_ []byte, params *jsonx.Object) ([]byte, error) {
-	t, err := c.open(uuid.NewString(), params)
-	if err != nil {
+	ctx, cancel := c.opening()
+	defer cancel()
+	// A session that has had no prompt is not stored, and there is nothing to copy.
+	if err := c.server.Bridge.Fork(ctx, c.request(t), from); err != nil && (source == nil || !isNotFound(err)) {
+		c.remove(t)
 		return nil, err
 	}
-	return t.options(about(t.id)), nil
-}
-
-func (c *client) load(id []byte, params *jsonx.Object) ([]byte, error) {
-	return nil, c.reopen(id, params, true)
-}
-
-func (c *client) resume(id []byte, params *jsonx.Object) ([]byte, error) {
-	return nil, c.reopen(id, params, false)
-}
-
-// reopen answers once any replay has been sent, and then follows the turns that are not over.
-func (c *client) reopen(id []byte, params *jsonx.Object, replay bool) error {
-	session := params.String("sessionId")
-	turns, err := c.server.Bridge.History(c.ctx, c.key(session))
-	// A session is stored only from its first prompt on.
-	if err != nil && (c.threads[session] == nil || model.AsError(err, model.Internal).Kind != model.NotFound) {
-		return err
+	if _, err = c.openAtAgent(t); err == nil {
+		c.answerOpening(id, t, about(t.id))
 	}
-	t, err := c.open(session, params)
-	if err != nil {
-		return err
-	}
-	var rejoined []*follower
-	for _, turn := range turns {
-		followed := slices.ContainsFunc(t.active(), func(f *follower) bool { return f.turn == turn.ID })
-		if followed || !slices.Contains([]bridge.Status{bridge.Queued, bridge.Running, bridge.Paused}, turn.Status) {
-			if replay {
-				c.replay(turn.Events)
-			}
-			continue
-		}
-		run, err := c.server.Bridge.Turn(c.ctx, c.base.Principal, c.base.Agent, turn.ID)
-		if err != nil {
-			return err
-		}
-		f := c.newFollower(t, run, c.request(t))
-		if f.encoder.replay = replay; len(rejoined) == 0 { // a queued turn is shown when its time comes
-			events, _ := run.Log()
-			f.muted = !replay
-			_ = f.write(events) // it fails only if the client has left
-			f.muted, f.next = false, len(events)
-		}
-		rejoined = append(rejoined, f)
-	}
-	c.conn.Reply(id, t.options(jsonx.Open(nil)))
-	for _, f := range rejoined {
-		c.follow(t, f)
-	}
-	return nil
-}
-
-// replay sends a turn as history. Its losses were reported when it ran.
-func (c *client) replay(events []model.ChatEvent) {
-	f := &follower{client: c, encoder: &encoder{report: func(model.Report) {}, notices: has(c.can.Session.Notices), replay: true}}
-	if end, over := events[len(events)-1].(model.End); f.write(events) == nil && over {
-		_ = c.conn.Send(f.ending(end)) // as in reopen
-	}
+	return nil, err
 }
 
 const pageSize = 100
@@ -197,15 +200,20 @@ func (c *client) list(_ []byte, params *jsonx.Object) ([]byte, error) {
 
 func (c *client) closeSession(id []byte, params *jsonx.Object) ([]byte, error) {
 	result, err := c.cancel(id, params)
-	delete(c.threads, params.String("sessionId"))
-	return result, err
+	if err != nil {
+		return nil, err
+	}
+	t := c.threads[params.String("sessionId")]
+	c.remove(t)
+	_, _ = c.server.Bridge.Relay(c.ctx, c.request(t), model.PeerMessage{Method: methodClose}) // it only frees what the agent holds
+	return result, nil
 }
 
 // deleteSession succeeds for a session that is gone already.
 func (c *client) deleteSession(id []byte, params *jsonx.Object) ([]byte, error) {
 	_, _ = c.closeSession(id, params) // it need not be open
 	err := c.server.Bridge.Delete(c.ctx, c.key(params.String("sessionId")))
-	if err != nil && model.AsError(err, model.Internal).Kind != model.NotFound {
+	if err != nil && !isNotFound(err) {
 		return nil, err
 	}
 	return emptyObject, nil

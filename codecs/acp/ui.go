@@ -24,8 +24,8 @@ func (c *client) renderer() model.Renderer {
 }
 
 // withUI adds the basic catalog to the bridge's capabilities as a client.
-func withUI(capabilities string) []byte {
+func withUI(capabilities []byte) []byte {
 	ui := jsonx.Open(nil).Raw("rendererCapabilities", a2ui.Declare(model.Renderer{})["a2uiRendererCapabilities"])
-	own := jsonx.Parse([]byte(capabilities))
+	own := jsonx.Parse(capabilities)
 	return jsonx.Open(nil).Raw("_meta", jsonx.Open(nil).Raw(uiKey, ui.Close()).Merge(own.Value("_meta")).Close()).Members(own).Close()
 }

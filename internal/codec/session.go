@@ -2,10 +2,13 @@ package codec
 
 import (
 	"cmp"
+	"context"
+	"errors"
 	"maps"
 	"regexp"
 	"slices"
 
+	"agentbridge/bridge"
 	"agentbridge/internal/config"
 	"agentbridge/internal/wire/jsonx"
 	"agentbridge/model"
@@ -17,6 +20,19 @@ type Supervised interface {
 	Running() bool
 	// Health says why the agent cannot take a run, without contacting it.
 	Health() error
+}
+
+// Session is [bridge.Bridge.Session] for any agent. One that keeps no sessions has one setting, if it has models.
+func Session(ctx context.Context, b *bridge.Bridge, agent bridge.Agent, req bridge.Request) (model.Session, error) {
+	session, err := b.Session(ctx, req)
+	if !errors.Is(err, errors.ErrUnsupported) {
+		return session, err
+	}
+	models, err := Models(ctx, agent)
+	if len(models) > 0 {
+		session.Settings = []model.Setting{NewSetting(model.ModelSetting, models)}
+	}
+	return session, err
 }
 
 // IsLocal reports whether a call's client shares the bridge's machine and its user.

@@ -30,6 +30,8 @@ func (d *Daemon) mountAdmin() {
 		"GET /admin/audit":                   d.listAudit,
 		"GET /admin/usage":                   d.listUsage,
 		"POST " + thread + "/stop":           d.stopThread,
+		"GET /admin/agents/{agent}/session":  d.showSession,
+		"GET " + thread + "/session":         d.showSession,
 		"GET /admin/threads":                 d.listThreads,
 		"GET /admin/agents/{agent}/threads":  d.listThreads,
 		"GET " + thread:                      d.showThread,

@@ -1,0 +1,69 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"regexp"
+	"strings"
+
+	"agentbridge/internal/config"
+)
+
+const tokenVariable = "AGENTBRIDGE_TOKEN"
+
+var socketTarget = regexp.MustCompile(`^\w+:\s*wss?://`)
+
+// giveToken has the one agent at a WebSocket sent the token of a file, or else that of the
+// environment. The environment's gives way to a header of the config, and to any doubt about whom it is for.
+func giveToken(cfg *config.Config, file string) error {
+	var names []string
+	for name, agent := range cfg.Agents {
+		if socketTarget.MatchString(agent.Target) {
+			names = append(names, name)
+		}
+	}
+	token := strings.TrimSpace(os.Getenv(tokenVariable))
+	if file != "" {
+		var err error
+		if token, err = readToken(file); err != nil {
+			return fmt.Errorf("--token-file: %w", err)
+		}
+		if len(names) != 1 {
+			return fmt.Errorf("--token-file is for one agent at a ws:// or wss:// URL, and there are %d", len(names))
+		}
+	}
+	if token == "" || len(names) != 1 {
+		return nil
+	}
+	agent := cfg.Agents[names[0]]
+	headers := map[string]string{}
+	for name, value := range agent.Headers {
+		headers[http.CanonicalHeaderKey(name)] = value
+	}
+	if file != "" || headers["Authorization"] == "" && agent.OAuth == nil {
+		headers["Authorization"] = "Bearer " + token
+		agent.Headers, agent.OAuth = headers, nil
+		cfg.Agents[names[0]] = agent
+	}
+	return nil
+}
+
+// readToken takes a token alone, or the one line of a bridge's own token file that has it.
+func readToken(file string) (string, error) {
+	data, err := os.ReadFile(file)
+	if err != nil {
+		return "", err
+	}
+	var lines [][]string
+	for line := range strings.Lines(strings.TrimPrefix(string(data), "\uFEFF")) {
+		if words := strings.Fields(line); len(words) > 0 && !strings.HasPrefix(words[0], "#") {
+			lines = append(lines, words)
+		}
+	}
+	if len(lines) != 1 || len(lines[0]) > 2 {
+		return "", errors.New(file + " must have one line, with a token or with PRINCIPAL TOKEN")
+	}
+	return lines[0][len(lines[0])-1], nil
+}

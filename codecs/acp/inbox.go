@@ -1,0 +1,148 @@
+package acp
+
+import (
+	"sync"
+)
+
+// A message is a copy of what the agent sent, or news for the run that reads its session.
+type message struct {
+	method     string
+	id, params []byte
+	// update is that member of a session/update, and kind its sort.
+	update []byte
+	kind   string
+	// skipped says why a line was passed over, and failure why the run cannot go on.
+	skipped, failure error
+}
+
+// asks reports whether the message is a question for the user.
+func (m message) asks() bool {
+	return m.id != nil && (m.method == methodPermission || m.method == methodElicit)
+}
+
+// isOutput reports whether the message adds to the conversation, and so needs a turn.
+func (m message) isOutput() bool {
+	switch m.kind {
+	case "agent_message_chunk", "agent_thought_chunk", "tool_call", "plan":
+		return true
+	}
+	return m.asks()
+}
+
+// isForPeer reports whether the message is no part of the conversation, such as a request for a file.
+func (m message) isForPeer() bool {
+	return m.method != "" && m.method != methodUpdate && m.method != methodWithdraw && !m.asks()
+}
+
+const (
+	// inboxSize is how far the agent may be ahead of a run that reads.
+	inboxSize = 128
+	// waitingSize bounds the bytes that wait for a turn to begin. Those cannot hold the agent up, since it has other sessions.
+	waitingSize = 16 << 20
+)
+
+// An inbox keeps a session's messages in order, for the run that reads them or the one that is to begin.
+type inbox struct {
+	// ready has a value when there may be messages.
+	ready chan struct{}
+
+	mu       sync.Mutex
+	room     sync.Cond
+	messages []message
+	size     int
+	reading  bool
+}
+
+func newInbox() *inbox {
+	in := &inbox{ready: make(chan struct{}, 1)}
+	in.room.L = &in.mu
+	return in
+}
+
+// A fate is what became of a message that was offered to an inbox.
+type fate int
+
+const (
+	taken    fate = iota
+	first         // it waits for a turn, and is the first to
+	unwanted      // it needs no turn, and none is under way
+	overflowed
+)
+
+func (in *inbox) offer(m message) fate {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	for in.reading && len(in.messages) >= inboxSize {
+		in.room.Wait()
+	}
+	result := taken
+	switch {
+	case in.reading:
+	case in.size > waitingSize:
+		return overflowed
+	case len(in.messages) > 0:
+	case m.isOutput():
+		result = first
+	default:
+		return unwanted
+	}
+	in.messages, in.size = append(in.messages, m), in.size+len(m.params)
+	select {
+	case in.ready <- struct{}{}:
+	default:
+	}
+	return result
+}
+
+// take returns the messages that have come so far. It keeps spare, to fill next.
+func (in *inbox) take(spare []message) []message {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	messages := in.messages
+	clear(spare)
+	in.messages, in.size = spare[:0], 0
+	in.room.Broadcast()
+	return messages
+}
+
+func (in *inbox) startReading() {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.reading = true
+}
+
+// stopReading returns the messages that have come and need no turn, and whether others are left that do.
+func (in *inbox) stopReading() (loose []message, waiting bool) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if !in.reading {
+		return nil, false
+	}
+	in.reading = false
+	in.room.Broadcast()
+	for i, m := range in.messages {
+		if m.isOutput() {
+			loose, in.messages = in.messages[:i:i], in.messages[i:]
+			return loose, true
+		}
+	}
+	loose, in.messages, in.size = in.messages, nil, 0
+	return loose, false
+}
+
+// isWaiting reports whether there are messages that no run reads.
+func (in *inbox) isWaiting() bool {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	return !in.reading && len(in.messages) > 0
+}
+
+// takeWaiting is take, unless a run reads.
+func (in *inbox) takeWaiting() (messages []message) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if !in.reading {
+		messages, in.messages, in.size = in.messages, nil, 0
+	}
+	return messages
+}
