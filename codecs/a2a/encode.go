@@ -266,6 +266,8 @@ func (t *task) addFile(file model.File) {
 func (t *task) addData(data model.Data) {
 	key, part := [2]string{data.Name, data.ID}, partOf(data)
 	switch earlier := t.data[key]; {
+	case data.Name == model.SessionData: // in a message, some clients would show it as the answer
+		t.addMetadata(model.Metadata{Value: jsonx.Open(nil).Raw(model.SessionData, data.Value).Close()})
 	case data.Transient:
 		t.tell(part)
 	case earlier != nil && data.ID != "":

@@ -20,6 +20,9 @@ func (r *run) prompt(ctx context.Context, call model.Call) error {
 	if resumed && !slices.ContainsFunc(call.Answers, func(answer model.Answer) bool { return answer.Ask.Blocking }) {
 		return &model.Error{Kind: model.Invalid, Phase: model.PhaseAdmit, Detail: "it can go on only from a new message"}
 	}
+	if err := codec.CheckCommand(call); err != nil {
+		return err
+	}
 	cwd, err := a.target.Folder(call, at.Cwd, a.Local())
 	if err != nil {
 		return err
@@ -96,13 +99,11 @@ func (r *run) send(ctx context.Context, call model.Call, at checkpoint) (*rpc.Pe
 	}
 	next := checkpoint{Session: s.id, Cwd: s.cwd, Mark: rand.Text(), Told: preface.Told}
 	if name, _ := codec.CommandOf(call); name != "" {
-		// An agent knows a command only as the first block, and takes what follows for its argument.
 		s.suspect()
-		next.Unseeded = slices.Contains(preface.Reports, codec.Seeded)
-		if next.Told = at.Told; fresh {
+		next.Told, next.Unseeded = at.Told, preface.Postpone()
+		if fresh {
 			next.Told = 0
 		}
-		preface.Texts, preface.Reports = nil, slices.DeleteFunc(preface.Reports, func(r model.Report) bool { return r == codec.Seeded })
 	}
 	var blocks [][]byte
 	for _, text := range preface.Texts {

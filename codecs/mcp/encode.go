@@ -30,6 +30,7 @@ type encoder struct {
 	blocks     []sdk.Content
 	data       map[part]int // the index in blocks of data that may be replaced
 	structured model.JSON
+	session    model.JSON
 	view       *model.View
 	notes      []string
 	usage      []wireUsage
@@ -203,6 +204,8 @@ func (e *encoder) add(block sdk.Content, lost string) {
 func (e *encoder) addData(data model.Data) {
 	name := part{Type: partData, Name: data.Name, ID: data.ID}
 	switch i, known := e.data[name]; {
+	case data.Name == model.SessionData:
+		e.session = data.Value
 	case data.Transient:
 		e.lose("transient data")
 	case data.Name == structuredData && jsonx.IsObject(data.Value):
@@ -239,6 +242,9 @@ func (e *encoder) answer() string {
 func (e *encoder) result(how outcome, notes ...string) *sdk.CallToolResult {
 	how.Usage = e.usage
 	result := &sdk.CallToolResult{Meta: sdk.Meta{metaOutcome: how}}
+	if e.session != nil {
+		result.Meta[metaSession] = e.session
+	}
 	notes = slices.Concat(e.notes, notes)
 	if answer := e.answer(); answer != "" || len(e.blocks)+len(notes) == 0 && how.Status == string(model.Finished) {
 		result.Content = []sdk.Content{&sdk.TextContent{Text: answer}}

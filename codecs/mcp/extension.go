@@ -12,6 +12,8 @@ const (
 	metaApproval = "agentbridge/approval"
 	// metaOutcome is on a result.
 	metaOutcome = "agentbridge/outcome"
+	// metaSession is on a result, and has the agent's commands and options when those are news.
+	metaSession = "agentbridge/session"
 	// metaPart is on a block of a result that is not what its type alone would say.
 	metaPart = "agentbridge/part"
 	// metaProperties is on a call, and holds the app's own properties.

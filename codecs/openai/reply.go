@@ -86,6 +86,9 @@ func (r *reply) take(event model.ChatEvent) (content, reasoning string) {
 		r.files = append(r.files, e)
 		r.lose("files, sources, data and activities")
 	case model.Source, model.Data, model.Surface, model.Raw:
+		if codec.IsSessionEvent(event) { // the protocol has no place for it, and the answer lacks nothing
+			break
+		}
 		r.lose("files, sources, data and activities")
 	case model.StateSnapshot, model.StateDelta:
 		r.lose("shared state")

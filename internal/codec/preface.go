@@ -1,6 +1,8 @@
 package codec
 
 import (
+	"slices"
+
 	"github.com/cespare/xxhash/v2"
 
 	"agentbridge/internal/wire/jsonx"
@@ -16,6 +18,14 @@ type Preface struct {
 	Told uint64
 	// Reports name what such an agent cannot be given.
 	Reports []model.Report
+}
+
+// Postpone takes the texts out, for a prompt that is a command: an agent knows one only as the first
+// block, and takes what follows for its argument. It reports whether the transcript was among them.
+func (p *Preface) Postpone() (unseeded bool) {
+	unseeded = slices.Contains(p.Reports, Seeded)
+	p.Texts, p.Reports = nil, slices.DeleteFunc(p.Reports, func(r model.Report) bool { return r == Seeded })
+	return unseeded
 }
 
 // NewPreface returns the preface for a fresh session, or one that has been told this before.

@@ -3,10 +3,13 @@ package codec
 import (
 	"cmp"
 	"context"
+	"encoding/base64"
 	"errors"
 	"maps"
 	"regexp"
 	"slices"
+	"strings"
+	"unicode/utf8"
 
 	"agentbridge/bridge"
 	"agentbridge/internal/config"
@@ -157,6 +160,34 @@ func CommandOf(call model.Call) (name, rest string) {
 	return found[1], text.Text[len(found[0]):]
 }
 
+// CheckCommand refuses a command whose argument would be run unasked. OpenCode puts the
+// argument into the command's template, and then has a shell run whatever stands there as !`…`.
+func CheckCommand(call model.Call) error {
+	if name, _ := CommandOf(call); name == "" || IsLocal(call) {
+		return nil
+	}
+	var text strings.Builder
+	for _, message := range call.New {
+		for _, part := range message.Parts {
+			switch p := part.(type) {
+			case model.Text:
+				text.WriteString(p.Text)
+			case model.Data:
+				text.Write(p.Value)
+			case model.File: // an agent may be given one as text
+				if data, err := base64.StdEncoding.DecodeString(p.Base64); err == nil && utf8.Valid(data) {
+					text.Write(data)
+				}
+				text.WriteString(" " + p.Name + " " + p.URL + " ")
+			}
+		}
+	}
+	if strings.Contains(text.String(), "!`") {
+		return &model.Error{Kind: model.Invalid, Phase: model.PhaseAdmit, Detail: "a command's argument may not have !` in it, since some agents have a shell run what follows"}
+	}
+	return nil
+}
+
 // SessionJSON is a session as the admin API and [model.SessionData] show it.
 func SessionJSON(session model.Session) model.JSON {
 	var commands, options [][]byte
@@ -190,6 +221,12 @@ func SessionJSON(session model.Session) model.JSON {
 // SessionEvent shows a session to the clients of a run.
 func SessionEvent(session model.Session) model.Data {
 	return model.Data{Name: model.SessionData, Value: SessionJSON(session), Transient: true}
+}
+
+// IsSessionEvent reports whether an event is from [SessionEvent].
+func IsSessionEvent(event model.ChatEvent) bool {
+	data, ok := event.(model.Data)
+	return ok && data.Name == model.SessionData
 }
 
 // LostAnswer is the error of an agent that cannot go on from an answer, since it has lost the call that asked.

@@ -29,18 +29,20 @@ var Codec = codec.Codec{
 	},
 	Dial: func(target codec.Target) (model.Agent, error) {
 		keeper, err := uplink.Keep(target, func(on *uplink.Link) *link { return &link{Link: on} })
-		return agent{keeper, target}, cmp.Or(err, coding.Check(target))
+		return agent{Keeper: keeper, target: target}, cmp.Or(err, coding.Check(target))
 	},
 }
 
 type agent struct {
 	*uplink.Keeper[*link]
+	coding.Sessions
 	target codec.Target
 }
 
 var (
 	_ io.Closer         = agent{}
 	_ codec.ModelLister = agent{}
+	_ codec.Supervised  = agent{}
 )
 
 // Describe does not start the agent.
@@ -48,7 +50,6 @@ func (a agent) Describe(context.Context) (model.Description, error) {
 	return coding.Describe(a.target), nil
 }
 
-// Models begins with the model of Codex's own config, which its catalogue may lack.
 func (a agent) Models(ctx context.Context) ([]string, error) {
 	if len(a.target.Settings.Models) > 0 {
 		return a.target.Allowed(nil), nil
@@ -58,28 +59,11 @@ func (a agent) Models(ctx context.Context) ([]string, error) {
 		return nil, err
 	}
 	defer a.Release()
-	settings, err := l.call(ctx, "config/read", jsonx.Open(nil))
+	c, err := l.catalogue(ctx)
 	if err != nil {
 		return nil, err
 	}
-	var offered []string
-	own := settings.Object("config").String("model")
-	for cursor, more := "", true; more; more = cursor != "" {
-		page, err := l.call(ctx, "model/list", jsonx.Open(nil).Optional("cursor", cursor))
-		if err != nil {
-			return nil, err
-		}
-		for _, entry := range page.Objects("data") {
-			if offered = append(offered, entry.String("model")); entry.Bool("isDefault") {
-				own = cmp.Or(own, entry.String("model"))
-			}
-		}
-		cursor = page.String("nextCursor")
-	}
-	if own != "" {
-		offered = slices.Insert(slices.DeleteFunc(offered, func(m string) bool { return m == own }), 0, own)
-	}
-	return a.target.Allowed(offered), nil
+	return a.target.Allowed(c.names()), nil
 }
 
 // Run starts one turn, and stays until it has ended.
@@ -89,7 +73,7 @@ func (a agent) Run(ctx context.Context, call model.Call) iter.Seq2[model.ChatEve
 		if err != nil {
 			return err
 		}
-		picked, err := coding.Model(ctx, a.target, call, a)
+		choice, err := coding.Choose(ctx, call, at.Session == "" || at.Picked, a.Session)
 		if err != nil {
 			return err
 		}
@@ -102,11 +86,15 @@ func (a agent) Run(ctx context.Context, call model.Call) iter.Seq2[model.ChatEve
 		if err != nil {
 			return err
 		}
-		preface, err := codec.NewPreface(call, fresh, at.Told)
+		preface, err := choice.Preface(call, &at, fresh)
 		if err != nil {
 			return err
 		}
-		at.Told = preface.Told
+		t := &turn{link: l, thread: at.Session, call: call, emit: emit}
+		params := t.about()
+		if choice.Command != compact.Name {
+			params = a.settle(params, choice, &at)
+		}
 		if emit(model.Checkpoint{Value: jsonx.Marshal(at)}); ctx.Err() != nil {
 			return nil
 		}
@@ -114,8 +102,16 @@ func (a agent) Run(ctx context.Context, call model.Call) iter.Seq2[model.ChatEve
 		for _, report := range reports {
 			emit(report)
 		}
-		t := &turn{link: l, thread: at.Session, call: call, emit: emit}
-		return t.run(ctx, t.about().Array("input", input).Optional("model", cmp.Or(picked, at.Model)))
+		if fresh {
+			t.opening = choice.Opening(a.target, call, at.Cwd)
+		}
+		if choice.Command == compact.Name {
+			return t.run(ctx, "thread/compact/start", t.about())
+		}
+		if choice.Command != "" {
+			input = slices.DeleteFunc(append(input, l.skillInput(ctx, at.Cwd, choice.Command)), func(part []byte) bool { return part == nil })
+		}
+		return t.run(ctx, "turn/start", params.Array("input", input))
 	})
 }
 
@@ -125,7 +121,10 @@ func (a agent) open(ctx context.Context, l *link, at *coding.Checkpoint) (fresh 
 		return jsonx.Open(nil).String("cwd", at.Cwd).Optional("approvalPolicy", a.target.Settings.Mode)
 	}
 	if at.Session != "" {
-		_, err := l.call(ctx, "thread/resume", settings().String("threadId", at.Session).Flag("excludeTurns", true))
+		resumed, err := l.call(ctx, "thread/resume", settings().String("threadId", at.Session).Flag("excludeTurns", true))
+		if err == nil && !at.Picked {
+			at.Mode = resumed.Value("approvalPolicy")
+		}
 		if refusal, ok := errors.AsType[*model.Error](err); !ok || refusal.Kind != model.AgentFailed { // "not found" has no code of its own
 			return false, err
 		}
@@ -134,7 +133,7 @@ func (a agent) open(ctx context.Context, l *link, at *coding.Checkpoint) (fresh 
 	if err != nil {
 		return false, err
 	}
-	at.Session, at.Model = started.Object("thread").String("id"), started.String("model")
+	at.Session, at.Model, at.Mode = started.Object("thread").String("id"), started.String("model"), started.Value("approvalPolicy")
 	return true, nil
 }
 

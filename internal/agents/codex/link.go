@@ -36,6 +36,9 @@ func (l *link) Greet(ctx context.Context) (err error) {
 // call makes a request that is not the turn itself.
 func (l *link) call(ctx context.Context, method string, params jsonx.Builder) (*jsonx.Object, error) {
 	result, err := l.Conn.Call(ctx, method, params.Close())
+	if err != nil && ctx.Err() != nil {
+		l.Suspect()
+	}
 	if err == nil || ctx.Err() != nil {
 		return jsonx.Parse(result), ctx.Err()
 	}

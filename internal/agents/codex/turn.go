@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"agentbridge/internal/agents/coding"
+	"agentbridge/internal/codec"
 	"agentbridge/internal/wire/capture"
 	"agentbridge/internal/wire/jsonx"
 	"agentbridge/model"
@@ -16,6 +17,8 @@ type turn struct {
 	call    model.Call
 	emit    func(model.ChatEvent)
 	decoder decoder
+	// opening is emitted once the turn has begun.
+	opening []model.ChatEvent
 	inbox   chan message
 	left    chan struct{}
 }
@@ -26,6 +29,8 @@ type message struct {
 	id     []byte
 	params *jsonx.Object
 	err    error
+	// lost is news that an answer has not reached Codex whole.
+	lost *model.Report
 }
 
 // inboxSize is how far reading may run ahead of a turn.
@@ -42,7 +47,7 @@ func (t *turn) deliver(m message) bool {
 	}
 }
 
-func (t *turn) run(ctx context.Context, params jsonx.Builder) error {
+func (t *turn) run(ctx context.Context, method string, params jsonx.Builder) error {
 	l := t.link
 	t.inbox, t.left = make(chan message, inboxSize), make(chan struct{})
 	l.turns.Store(t.thread, t)
@@ -50,8 +55,8 @@ func (t *turn) run(ctx context.Context, params jsonx.Builder) error {
 	defer close(t.left)
 
 	request := params.Close()
-	capture.From(ctx).Request("turn/start", request)
-	pending := l.Conn.Start("turn/start", request)
+	capture.From(ctx).Request(method, request)
+	pending := l.Conn.Start(method, request)
 	go func() {
 		// The end of the link comes through the inbox too, behind all that was read before it.
 		_, err := pending.Wait(context.Background())
@@ -62,16 +67,25 @@ func (t *turn) run(ctx context.Context, params jsonx.Builder) error {
 				return
 			}
 		}
-		t.deliver(message{err: l.explain("turn/start", err)})
+		t.deliver(message{err: l.explain(method, err)})
 	}()
 	t.decoder.ask = func(q question) {
 		go func() {
 			if answer, err := t.call.Wait(ctx, q.ask.ID); err == nil {
+				if answer.Verdict != model.Granted && answer.Reason != "" {
+					t.deliver(message{lost: &codec.LostReason})
+				}
 				l.Conn.Reply(q.request, q.reply(answer))
 			}
 		}()
 	}
-	err := t.read(ctx, func() bool { return t.decoder.ended })
+	err := t.read(ctx, func() bool { return t.decoder.turn != "" })
+	if err == nil {
+		for _, event := range t.opening {
+			t.emit(event)
+		}
+		err = t.read(ctx, func() bool { return t.decoder.ended })
+	}
 	if !t.decoder.ended && (t.decoder.turn != "" || ctx.Err() != nil) {
 		t.interrupt(context.WithoutCancel(ctx))
 	}
@@ -84,6 +98,10 @@ func (t *turn) read(ctx context.Context, enough func() bool) error {
 		case m := <-t.inbox:
 			if m.err != nil {
 				return m.err
+			}
+			if m.lost != nil {
+				t.emit(*m.lost)
+				continue
 			}
 			if tap != nil {
 				tap.Message(m.id, m.method, t.about().Members(m.params).Close())
@@ -103,6 +121,7 @@ func (t *turn) interrupt(ctx context.Context) {
 	d, conn := &t.decoder, t.link.Conn
 	ctx, cancel := context.WithTimeout(ctx, coding.CancelTime)
 	defer cancel()
+	t.link.Suspect()
 	t.emit, d.ask = func(model.ChatEvent) {}, nil
 	if t.link.Life.Err() != nil || t.read(ctx, func() bool { return d.turn != "" }) != nil {
 		return

@@ -7,6 +7,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"iter"
+	"slices"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -41,6 +42,12 @@ func Describe(target codec.Target) model.Description {
 
 // Run makes a reply of a function. Its context also ends when the reply is no longer wanted.
 func Run(ctx context.Context, call model.Call, turn func(context.Context, func(model.ChatEvent)) error) iter.Seq2[model.ChatEvent, error] {
+	if len(call.New) == 0 && slices.ContainsFunc(call.Answers, func(a model.Answer) bool { return a.Ask.Blocking }) {
+		return codec.Fail(codec.LostAnswer())
+	}
+	if err := codec.CheckCommand(call); err != nil {
+		return codec.Fail(err)
+	}
 	if len(call.New) == 0 {
 		return codec.Fail(&model.Error{Kind: model.Invalid, Phase: model.PhaseAdmit, Detail: "it can go on only from a new message"})
 	}
@@ -65,6 +72,11 @@ type Checkpoint struct {
 	Told    uint64 `json:"told,omitzero"`
 	// Model is the session's own, to go back to after a request has picked another.
 	Model string `json:"model,omitzero"`
+	// Mode is likewise, and Picked says that the last request picked another, or another effort.
+	Mode   model.JSON `json:"mode,omitzero"`
+	Picked bool       `json:"picked,omitzero"`
+	// Unseeded says that the session lacks the transcript still, since it has had only commands.
+	Unseeded bool `json:"unseeded,omitzero"`
 }
 
 // Resume returns a call's checkpoint, with no session if the call is for another folder.
@@ -75,18 +87,6 @@ func Resume(target codec.Target, call model.Call, local bool) (at Checkpoint, er
 		at = Checkpoint{Cwd: cwd}
 	}
 	return at, err
-}
-
-// Model returns the model that a call is to use, and lists the agent's only if the call picks one.
-func Model(ctx context.Context, target codec.Target, call model.Call, agent codec.ModelLister) (string, error) {
-	if codec.Picks(call)[model.ModelSetting] == "" {
-		return target.Settings.Model, nil
-	}
-	offered, err := agent.Models(ctx)
-	if err != nil {
-		return "", err
-	}
-	return target.Model(call, offered)
 }
 
 // Prompt returns a call's input as a list of text parts, and of what file makes of each

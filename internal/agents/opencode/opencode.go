@@ -8,8 +8,6 @@ import (
 	"context"
 	"io"
 	"iter"
-	"maps"
-	"net"
 	"net/http"
 	"net/url"
 	"slices"
@@ -37,6 +35,7 @@ var Codec = codec.Codec{
 
 // A project is the server, for one folder. With none it is the folder that the server was started in.
 type project struct {
+	coding.Sessions
 	target   codec.Target
 	endpoint codec.Endpoint
 	folder   string
@@ -55,76 +54,44 @@ func (p project) Models(ctx context.Context) ([]string, error) {
 		return p.target.Allowed(nil), nil
 	}
 	p.folder = cmp.Or(p.folder, string(p.target.Settings.Cwd))
-	own, offered, err := p.catalogue(ctx)
-	if own != "" {
-		offered = slices.Insert(slices.DeleteFunc(offered, func(m string) bool { return m == own }), 0, own)
-	}
-	return p.target.Allowed(offered), err
-}
-
-// catalogue returns the server's default model, and all that it has.
-func (p project) catalogue(ctx context.Context) (own string, offered []string, err error) {
-	settings, err := p.call(ctx, http.MethodGet, nil, "config")
-	if err != nil {
-		return "", nil, err
-	}
-	list, err := p.call(ctx, http.MethodGet, nil, "config", "providers")
-	if err != nil {
-		return "", nil, err
-	}
-	own = settings.String("model")
-	for _, provider := range list.Objects("providers") {
-		id := provider.String("id")
-		var models map[string]model.JSON
-		_ = jsonx.Unmarshal(provider.Peek("models"), &models) // what cannot be read offers none
-		for _, name := range slices.Sorted(maps.Keys(models)) {
-			offered = append(offered, id+"/"+name)
-		}
-		if name := list.Object("default").String(id); name != "" {
-			own = cmp.Or(own, id+"/"+name)
-		}
-	}
-	return own, offered, nil
+	c, err := p.catalogue(ctx)
+	return p.target.Allowed(c.names), err
 }
 
 // Run sends one prompt, and stays until its session is idle.
 func (p project) Run(ctx context.Context, call model.Call) iter.Seq2[model.ChatEvent, error] {
 	return coding.Run(codec.WithCaller(ctx, call), call, func(ctx context.Context, emit func(model.ChatEvent)) error {
-		host := p.endpoint.URL.Hostname()
-		at, err := coding.Resume(p.target, call, host == "localhost" || net.ParseIP(host).IsLoopback())
+		p, at, err := p.in(call)
 		if err != nil {
 			return err
 		}
-		p := p
-		if home, _ := p.target.Folder(model.Call{}, "", false); p.target.Settings.Cwd != "" || at.Cwd != home {
-			p.folder = at.Cwd
-		}
-		picked, err := coding.Model(ctx, p.target, call, p)
-		if err == nil && picked != "" && at.Model == "" { // a session stays with the last model that it used
-			at.Model, _, err = p.catalogue(ctx)
-		}
+		choice, err := coding.Choose(ctx, call, at.Session == "", p.Session)
 		if err != nil {
 			return err
+		}
+		picked := cmp.Or(choice.Picks[model.ModelSetting], p.target.Settings.Model)
+		if i := codec.FindSetting(choice.Session.Settings, model.ModelSetting); i >= 0 && picked != "" { // a session stays with the last model that it used
+			at.Model = cmp.Or(at.Model, choice.Session.Settings[i].Value)
 		}
 		fresh, err := p.open(ctx, &at)
 		if err != nil {
 			return err
 		}
-		preface, err := codec.NewPreface(call, fresh, at.Told)
+		preface, err := choice.Preface(call, &at, fresh)
 		if err != nil {
 			return err
 		}
-		at.Told = preface.Told
 		parts, reports := coding.Prompt(call, preface, filePart)
-		prompt := jsonx.Open(nil).Array("parts", parts).Optional("agent", p.target.Settings.Mode)
-		if provider, name, _ := strings.Cut(cmp.Or(picked, at.Model), "/"); provider != "" {
-			prompt = prompt.Raw("model", jsonx.Open(nil).String("providerID", provider).String("modelID", name).Close())
-		}
-		t := &turn{project: p, session: at.Session, call: call, decoder: newDecoder(at.Session), emit: emit}
-		return t.run(ctx, prompt.Close(), func() {
+		t := &turn{project: p, session: at.Session, call: call, decoder: newDecoder(at.Session), emit: emit, command: choice.Command != ""}
+		return t.run(ctx, p.promptBody(choice, parts, cmp.Or(picked, at.Model)), func() {
 			emit(model.Checkpoint{Value: jsonx.Marshal(at)})
 			for _, report := range reports {
 				emit(report)
+			}
+			if fresh {
+				for _, event := range choice.Opening(p.target, call, at.Cwd) {
+					emit(event)
+				}
 			}
 		})
 	})
@@ -187,6 +154,11 @@ func (p project) request(ctx context.Context, method string, body []byte, path .
 }
 
 func (p project) call(ctx context.Context, method string, body []byte, path ...string) (*jsonx.Object, error) {
+	data, err := p.read(ctx, method, body, path...)
+	return jsonx.Parse(data), err
+}
+
+func (p project) read(ctx context.Context, method string, body []byte, path ...string) ([]byte, error) {
 	reply, err := p.request(ctx, method, body, path...)
 	if err != nil {
 		return nil, err
@@ -196,5 +168,5 @@ func (p project) call(ctx context.Context, method string, body []byte, path ...s
 	if err != nil {
 		return nil, codec.Unreached(err)
 	}
-	return jsonx.Parse(data), nil
+	return data, nil
 }

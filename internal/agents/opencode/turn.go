@@ -26,6 +26,9 @@ type turn struct {
 	emit    func(model.ChatEvent)
 	events  chan event
 	answers chan model.Answer
+	// command says that the prompt is one. The server answers that only when the turn is over, so its refusal comes by a channel.
+	command bool
+	refused chan error
 }
 
 type event struct {
@@ -53,7 +56,7 @@ func (t *turn) run(ctx context.Context, prompt []byte, sent func()) error {
 			}
 		}()
 	}
-	_, err := t.project.call(ctx, http.MethodPost, prompt, "session", t.session, "prompt_async")
+	err := t.post(ctx, lasting, prompt)
 	if err == nil {
 		sent()
 		err = t.read(ctx, func() bool { return t.decoder.ended })
@@ -64,6 +67,20 @@ func (t *turn) run(ctx context.Context, prompt []byte, sent func()) error {
 		t.abort(lasting)
 	}
 	return err
+}
+
+func (t *turn) post(ctx, lasting context.Context, prompt []byte) error {
+	if !t.command {
+		_, err := t.project.call(ctx, http.MethodPost, prompt, "session", t.session, "prompt_async")
+		return err
+	}
+	t.refused = make(chan error, 1)
+	go func() {
+		if _, err := t.project.call(lasting, http.MethodPost, prompt, "session", t.session, "command"); err != nil {
+			t.refused <- err
+		}
+	}()
+	return nil
 }
 
 func (t *turn) listen(ctx context.Context) {
@@ -103,6 +120,8 @@ func (t *turn) read(ctx context.Context, enough func() bool) error {
 				tap.Frame(append([]byte("data: "), e.data...))
 			}
 			_ = t.decoder.Decode(e.data, t.emit) // it skips what it cannot read
+		case err := <-t.refused:
+			return err
 		case answer := <-t.answers:
 			if i := slices.IndexFunc(t.decoder.questions, func(q *question) bool { return q.id == answer.Ask.Key }); i >= 0 {
 				t.decoder.questions[i].answer = &answer

@@ -51,7 +51,9 @@ func (s *Screen) Show(event model.ChatEvent) {
 	case model.Source:
 		s.Note("source %s %s", e.Title, e.URL)
 	case model.Data:
-		s.Note("data %s %s", e.Name, e.Value)
+		if e.Name != model.SessionData {
+			s.Note("data %s %s", e.Name, e.Value)
+		}
 	case model.Activity:
 		s.Note("%s %s", e.Type, e.Content)
 	case model.End:
