@@ -1,13 +1,26 @@
-.PHONY: build console test race lint interop conformance models frameworks frameworks-ci live live-ci fixtures goldens replicas trials bench fuzz dist packages
+.PHONY: run goflags build console test race lint interop conformance models frameworks frameworks-ci live live-ci fixtures goldens replicas trials bench fuzz dist packages
 
 CONSOLE = internal/daemon/console/web
 
 build:
 	CGO_ENABLED=0 go build -o bin/agentbridge ./cmd/agentbridge
 
-# Needs only Go.
+# Most of a first build goes to the big SDKs, and trying or testing needs neither optimized code in them nor
+# debug data. `make lint` vets, so `go test` need not.
+SDKS = $(addprefix github.com/,openai anthropics jackc prometheus grpc-ecosystem) google.golang.org cloud.google.com go.opentelemetry.io
+QUICK_FLAGS = -vet=off -ldflags=-s -gcflags=all=-dwarf=false $(foreach sdk,$(SDKS),'-gcflags=$(sdk)/...=-N -l -dwarf=false')
+QUICKLY = CGO_ENABLED=0 GOFLAGS="$(QUICK_FLAGS)"
+
+# These two need only Go, and share what they compile.
+run:
+	$(QUICKLY) GOGC=200 go build -o bin/agentbridge-quick ./cmd/agentbridge
+	bin/agentbridge-quick serve
+
 test:
-	go test ./...
+	$(QUICKLY) go test ./...
+
+goflags:
+	@echo "$(QUICK_FLAGS)"
 
 race:
 	go test -race ./...
@@ -18,8 +31,8 @@ lint: interop/node_modules interop/apps/node_modules $(CONSOLE)/node_modules
 	golangci-lint run
 	cd interop && npm run lint
 	cd $(CONSOLE) && npm run lint
-	cd interop && npx tsc -p apps && npx prettier --check --log-level warn ../examples/web-chat
-	interop/node_modules/.bin/oxlint --deny-warnings -c interop/.oxlintrc.json examples/web-chat
+	cd interop && npx tsc -p apps && npx tsc -p ../packaging && npx prettier --check --log-level warn ../examples/web-chat ../packaging
+	interop/node_modules/.bin/oxlint --deny-warnings -c interop/.oxlintrc.json examples/web-chat packaging
 
 # The result is committed, so that building the binary needs no Node.
 console: $(CONSOLE)/node_modules
@@ -83,17 +96,11 @@ fuzz:
 
 VERSION ?= $(shell sed -n 's/^var version = "\(.*\)"/\1/p' cmd/agentbridge/main.go)
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
+# Needs Node 22 or later, and dpkg-deb for a Linux platform.
 dist:
-	rm -rf dist
-	set -e; for platform in $(PLATFORMS); do \
-		os=$${platform%/*}; arch=$${platform#*/}; name=agentbridge-$(VERSION)-$$os-$$arch; \
-		CGO_ENABLED=0 GOOS=$$os GOARCH=$$arch go build -ldflags '-s -w -X main.version=$(VERSION)' -trimpath -o dist/$$name/ ./cmd/agentbridge; \
-		cp -R LICENSE README.md docs packaging/agentbridge.service dist/$$name; \
-		tar -C dist -czf dist/$$name.tar.gz $$name; rm -r dist/$$name; \
-	done
-	cd dist && shasum -a 256 *.tar.gz >SHA256SUMS
+	node --no-warnings packaging/dist.ts $(VERSION) $(PLATFORMS)
 
-# Linux only. It tests what is committed.
+# Needs dpkg and systemd-analyze too. It tests what is committed.
 packages:
 	go test -tags packages -count=1 -timeout 30m -run TestPackages ./internal/testkit/rig/trials
 
