@@ -7,6 +7,7 @@ import (
 
 	"github.com/a2aproject/a2a-go/v2/a2a"
 
+	"agentbridge/internal/contain"
 	"agentbridge/internal/wire/frame"
 	"agentbridge/model"
 )
@@ -118,14 +119,14 @@ func (r *run) watchSignIn(ctx context.Context, hangUp func()) {
 	answered := make(chan model.Answer, 1)
 	ctx, r.signIn.stop = context.WithCancel(ctx)
 	r.signIn.answer = answered
-	go func() {
+	contain.Go(func() {
 		answer, err := r.call.Wait(ctx, id)
 		if err != nil || answer.Verdict == model.Granted && !sleep(ctx, signInGrace) {
 			return
 		}
 		answered <- answer
 		(*r.hangUp.Load())()
-	}()
+	})
 }
 
 // afterSignIn acts on an answer that the agent has not overtaken.

@@ -22,6 +22,7 @@ import (
 	"agentbridge/bridge"
 	"agentbridge/internal/codec"
 	"agentbridge/internal/config"
+	"agentbridge/internal/contain"
 	"agentbridge/internal/wire/jsonx"
 	"agentbridge/internal/wire/standin"
 	"agentbridge/model"
@@ -38,7 +39,7 @@ type server struct {
 
 func mount(shared *codec.Server) {
 	s := &server{Server: shared, pushes: newPushes(shared)}
-	go s.pushes.sweep(s.Life)
+	contain.Go(func() { s.pushes.sweep(s.Life) })
 	for _, route := range []string{"/agents/{agent}/a2a", "/agents/{agent}/a2a/{$}"} {
 		s.Mux.Handle("POST "+route, s.handler((*exchange).serveJSONRPC, reply{}))
 	}

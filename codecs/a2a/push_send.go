@@ -13,6 +13,7 @@ import (
 
 	"agentbridge/bridge"
 	"agentbridge/internal/codec"
+	"agentbridge/internal/contain"
 	"agentbridge/model"
 )
 
@@ -31,7 +32,7 @@ func (p *pushes) follow(key bridge.ThreadKey, taskID string) {
 	if len(p.server.Config().PushHosts) == 0 {
 		return
 	}
-	go func() {
+	contain.Go(func() {
 		ctx := p.server.Life
 		if hooks, _ := p.hooks(ctx, key, taskID); len(hooks) == 0 {
 			return
@@ -39,7 +40,7 @@ func (p *pushes) follow(key bridge.ThreadKey, taskID string) {
 		if run, err := p.server.Bridge.Turn(ctx, key.Principal, key.Agent, taskID); err == nil && awaitEnd(ctx, run) == nil {
 			p.notify(ctx, key, taskID)
 		}
-	}()
+	})
 }
 
 // sweep finds the tasks that stopped with nobody following: after a restart, or in a
@@ -51,7 +52,7 @@ func (p *pushes) sweep(ctx context.Context) {
 		}
 		due, _ := p.server.Store.DueWebhooks(ctx, time.Now(), sweepSize) // the store may recover
 		for _, hook := range due {
-			go p.notify(ctx, bridge.ThreadKey(hook.Key), hook.Turn)
+			contain.Go(func() { p.notify(ctx, bridge.ThreadKey(hook.Key), hook.Turn) })
 		}
 	}
 }
@@ -73,7 +74,7 @@ func (p *pushes) notify(ctx context.Context, key bridge.ThreadKey, taskID string
 	var sending sync.WaitGroup
 	defer sending.Wait()
 	for _, hook := range hooks {
-		sending.Go(func() {
+		sending.Go(contain.Func(func() {
 			push, err := p.open(hook)
 			if err != nil {
 				// The claim keeps this replica from saying so on every sweep.
@@ -90,7 +91,7 @@ func (p *pushes) notify(ctx context.Context, key bridge.ThreadKey, taskID string
 			if ctx.Err() == nil {
 				_ = p.server.Store.SettleWebhook(ctx, hook, gone || isOver(run)) // otherwise the claim lapses
 			}
-		})
+		}))
 	}
 }
 

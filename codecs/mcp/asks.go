@@ -10,6 +10,7 @@ import (
 
 	"agentbridge/bridge"
 	"agentbridge/internal/audit"
+	"agentbridge/internal/contain"
 	"agentbridge/model"
 )
 
@@ -151,7 +152,7 @@ func (d *delegation) show(ctx context.Context, run *bridge.Run, ask model.Ask) *
 	q := &question{ask: ask.ID, withdraw: withdraw, done: make(chan struct{})}
 	h.withdraw(run.TurnID)
 	h.questions.Store(run.TurnID, q)
-	go func() {
+	contain.Go(func() {
 		defer close(q.done)
 		defer h.questions.CompareAndDelete(run.TurnID, q)
 		defer withdraw()
@@ -168,7 +169,7 @@ func (d *delegation) show(ctx context.Context, run *bridge.Run, ask model.Ask) *
 			return // the next call asks again
 		}
 		q.err = d.answer(context.WithoutCancel(ctx), []model.Answer{answer})
-	}()
+	})
 	return q
 }
 

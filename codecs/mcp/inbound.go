@@ -17,6 +17,7 @@ import (
 	"agentbridge/internal/audit"
 	"agentbridge/internal/codec"
 	"agentbridge/internal/connect/mcpclient"
+	"agentbridge/internal/contain"
 	"agentbridge/model"
 )
 
@@ -83,7 +84,7 @@ func (in *inbound) setUp() {
 		SetCacheable: func(_ context.Context, _ sdk.Request, c *sdk.Cacheable) { c.CacheScope = "private" },
 	})
 	in.server.AddTool(delegateTool(nil, ""), in.delegate)
-	in.server.AddReceivingMiddleware(in.serveViews, in.tailor)
+	in.server.AddReceivingMiddleware(mcpclient.Contained, in.serveViews, in.tailor)
 
 	// The daemon has checked Host and Origin, and ServeHTTP the body's size.
 	options := sdk.StreamableHTTPOptions{
@@ -192,14 +193,14 @@ func (in *inbound) keep(ctx context.Context, h *host, session *sdk.ServerSession
 	in.sessions[session.ID()] = h
 	h.use(ctx)
 	context.AfterFunc(h.life, func() { _ = session.Close() })
-	go func() {
+	contain.Go(func() {
 		_ = session.Wait() // however it ends, it is gone
 		h.leave(nil)
 		in.mu.Lock()
 		defer in.mu.Unlock()
 		h.unwatch()
 		delete(in.sessions, session.ID())
-	}()
+	})
 }
 
 // tailor is the SDK's middleware that fits its replies to the host.

@@ -16,6 +16,7 @@ import (
 	"agentbridge/internal/codec"
 	"agentbridge/internal/config"
 	"agentbridge/internal/connect/mcpclient"
+	"agentbridge/internal/contain"
 	"agentbridge/internal/wire/jsonx"
 	"agentbridge/model"
 )
@@ -168,7 +169,7 @@ func (o *outbound) Run(ctx context.Context, call model.Call) iter.Seq2[model.Cha
 		if err == nil {
 			x := &exchange{ctx: ctx, call: call, tool: o.tool.Load(), events: make(chan model.ChatEvent)}
 			failed := make(chan error, 1)
-			go func() { failed <- x.run(o.server, params) }()
+			contain.Go(func() { failed <- contain.Call(func() error { return x.run(o.server, params) }) })
 			for running := true; running; {
 				select {
 				case err = <-failed:

@@ -13,6 +13,7 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"agentbridge/internal/codec"
+	"agentbridge/internal/contain"
 	"agentbridge/internal/wire/frame"
 	"agentbridge/internal/wire/jsonx"
 )
@@ -29,7 +30,7 @@ func serveStdio(ctx context.Context, server *codec.Server, stdin io.Reader, stdo
 	p := &pipe{lines: frame.NewLines(stdin, int(server.Config().Limits.RequestSize)), depth: server.Config().Limits.JSONDepth, out: stdout, replied: make(chan struct{}, 1)}
 	transport := &sdk.IOTransport{Reader: io.NopCloser(frame.Reader(p.next)), Writer: p, MaxLineLength: -1}
 	stopped := make(chan error, 1)
-	go func() { stopped <- in.server.Run(context.WithValue(h.life, hostKey{}, h), transport) }()
+	contain.Go(func() { stopped <- in.server.Run(context.WithValue(h.life, hostKey{}, h), transport) })
 	select {
 	case err := <-stopped:
 		if errors.Is(err, io.EOF) {

@@ -18,6 +18,7 @@ import (
 
 	"agentbridge/internal/codec"
 	"agentbridge/internal/config"
+	"agentbridge/internal/contain"
 	"agentbridge/internal/wire/jsonx"
 	"agentbridge/model"
 )
@@ -43,12 +44,12 @@ func (in *inbound) roster(ctx context.Context, agents []string) string {
 	lines := make([]string, len(agents))
 	var asking sync.WaitGroup
 	for i, name := range agents {
-		asking.Go(func() {
+		asking.Go(contain.Func(func() {
 			lines[i] = "- " + name
 			if words := strings.Fields(in.describe(ctx, name)); len(words) > 0 {
 				lines[i] += ": " + strings.Join(words, " ")
 			}
-		})
+		}))
 	}
 	asking.Wait()
 	return strings.Join(lines, "\n")

@@ -16,6 +16,7 @@ import (
 	"github.com/google/uuid"
 
 	"agentbridge/internal/codec"
+	"agentbridge/internal/contain"
 	"agentbridge/internal/wire/capture"
 	"agentbridge/internal/wire/frame"
 	"agentbridge/internal/wire/jsonx"
@@ -97,7 +98,7 @@ func (a agent) run(ctx context.Context, call model.Call, emit func(model.ChatEve
 
 	// The stream has no replay, and a backend may answer an action only once it has replied on it.
 	frames, posted, broken := make(chan string), make(chan error, 1), make(chan error, 1)
-	go func() {
+	contain.Go(func() {
 		events := frame.NewEvents(stream, a.target.EventSize)
 		for ctx.Err() == nil {
 			data, err := events.Next()
@@ -110,8 +111,8 @@ func (a agent) run(ctx context.Context, call model.Call, emit func(model.ChatEve
 			case <-ctx.Done():
 			}
 		}
-	}()
-	go func() {
+	})
+	contain.Go(func() {
 		var err error
 		for _, action := range a.actions(call, at.Session) {
 			if err == nil {
@@ -119,7 +120,7 @@ func (a agent) run(ctx context.Context, call model.Call, emit func(model.ChatEve
 			}
 		}
 		posted <- err
-	}()
+	})
 	d := &decoder{nodes: at.Nodes, components: a.target.Settings.Components}
 	quiet := cmp.Or(a.target.Settings.QuietTime.Std(), 2*time.Second)
 	var timeout <-chan time.Time

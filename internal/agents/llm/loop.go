@@ -11,6 +11,7 @@ import (
 
 	"agentbridge/internal/agents/llm/schema"
 	"agentbridge/internal/config"
+	"agentbridge/internal/contain"
 	"agentbridge/internal/wire/jsonx"
 	"agentbridge/model"
 )
@@ -234,8 +235,12 @@ func (r *run) execute(ctx context.Context, calls []*model.Part, approved map[str
 			call.Input, use.Call.Input = answer.Value, answer.Value
 			r.emit(model.ToolInput{Call: call})
 		}
-		running.Go(func() {
-			result, err := r.invoke(ctx, t, call)
+		running.Go(contain.Func(func() {
+			var result model.ToolResult
+			err := contain.Call(func() (err error) {
+				result, err = r.invoke(ctx, t, call)
+				return err
+			})
 			if errors.Is(err, errPaused) || ctx.Err() != nil {
 				return
 			}
@@ -245,7 +250,7 @@ func (r *run) execute(ctx context.Context, calls []*model.Part, approved map[str
 			use.Result = &result
 			*slot = use
 			r.emit(result)
-		})
+		}))
 	}
 }
 

@@ -18,6 +18,7 @@ import (
 	"agentbridge/codecs/a2ui"
 	"agentbridge/internal/codec"
 	"agentbridge/internal/config"
+	"agentbridge/internal/contain"
 	"agentbridge/internal/wire/jsonx"
 	"agentbridge/model"
 )
@@ -61,14 +62,14 @@ func (t *team) writeRoster() string {
 	lines := make([]string, len(t.names))
 	var describing sync.WaitGroup
 	for i, name := range t.names {
-		describing.Go(func() {
+		describing.Go(contain.Func(func() {
 			about := t.server.Config().Agents[name].Description
 			if agent, err := t.server.Bridge.Agent(name); about == "" && err == nil {
 				description, _ := agent.Describe(ctx) // one that is down is listed by its name alone
 				about = description.Description
 			}
 			lines[i] = strings.TrimSuffix("- "+name+": "+strings.Join(strings.Fields(about), " "), ": ")
-		})
+		}))
 	}
 	describing.Wait()
 	return "You can hand a task to one of these agents with delegate_task. It sees nothing but the task.\n" + strings.Join(lines, "\n")

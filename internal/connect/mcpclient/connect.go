@@ -12,6 +12,7 @@ import (
 
 	"agentbridge/codecs/a2ui"
 	"agentbridge/internal/codec"
+	"agentbridge/internal/contain"
 	"agentbridge/internal/wire/capture"
 	"agentbridge/internal/wire/frame"
 	"agentbridge/internal/wire/jsonx"
@@ -64,7 +65,7 @@ func (in *session) start(ctx context.Context, revision string) (err error) {
 			wire.Got(line)
 			if errors.Is(err, frame.ErrTooLong) {
 				in.locked(func() { in.broken = err })
-				go func() { _, _ = io.Copy(io.Discard, process) }() // so that it gets to see its input close
+				contain.Go(func() { _, _ = io.Copy(io.Discard, process) }) // so that it gets to see its input close
 			}
 			if err != nil || jsonx.Parse(line).String("jsonrpc") == "2.0" {
 				in.observe(line)
@@ -99,7 +100,7 @@ func (in *session) handshake(ctx context.Context, transport sdk.Transport, revis
 		// The SDK's own loop gives up after nine rounds.
 		MultiRoundTrip: &sdk.MultiRoundTripOptions{Disabled: true},
 	})
-	client.AddReceivingMiddleware(in.answer)
+	client.AddReceivingMiddleware(Contained, in.answer)
 	if err := addTasks(client); err != nil {
 		return err
 	}

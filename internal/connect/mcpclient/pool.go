@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"agentbridge/internal/contain"
 	"agentbridge/model"
 )
 
@@ -183,7 +184,7 @@ func (s *Server) open(ctx context.Context, want claim) (*session, error) {
 	err := in.connect(ctx)
 	s.mu.Lock()
 	if err == nil && s.life.Err() != nil {
-		s.closing.Go(in.close)
+		s.closing.Go(contain.Func(in.close))
 		err = model.Errorf(model.Interrupted, "the bridge is stopping")
 	}
 	if err != nil {
@@ -201,12 +202,12 @@ func (s *Server) open(ctx context.Context, want claim) (*session, error) {
 			s.retire(in, 0)
 		}
 	})
-	go func() {
+	contain.Go(func() {
 		_ = in.client.Wait() // the calls in progress report why
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.retire(in, 0)
-	}()
+	})
 	s.announce()
 	return in, nil
 }
@@ -228,7 +229,7 @@ func (s *Server) checkOn(in *session) {
 	if !in.stateful {
 		return
 	}
-	go func() {
+	contain.Go(func() {
 		ctx, cancel := context.WithTimeout(in.life, pingTime)
 		defer cancel()
 		if err := in.client.Ping(ctx, nil); err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
@@ -236,7 +237,7 @@ func (s *Server) checkOn(in *session) {
 			defer s.mu.Unlock()
 			s.retire(in, 0)
 		}
-	}()
+	})
 }
 
 // retire takes a session out of use, and closes it after a delay.
@@ -249,10 +250,10 @@ func (s *Server) retire(in *session, delay time.Duration) {
 	s.announce()
 	if in.ready {
 		in.idle.Stop()
-		s.closing.Go(func() {
+		s.closing.Go(contain.Func(func() {
 			time.Sleep(delay)
 			in.close()
-		})
+		}))
 	}
 }
 

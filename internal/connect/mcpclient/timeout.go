@@ -6,6 +6,7 @@ import (
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"agentbridge/internal/contain"
 	"agentbridge/model"
 )
 
@@ -46,7 +47,7 @@ func (in *session) withTimeout(ctx context.Context, limit time.Duration) (contex
 		return total
 	}
 	start, askedBefore := time.Now(), asked()
-	go func() {
+	contain.Go(func() {
 		const shortestWait = 10 * time.Millisecond
 		for left := limit; left > 0; left = limit - time.Since(start) + asked() - askedBefore {
 			select {
@@ -56,6 +57,6 @@ func (in *session) withTimeout(ctx context.Context, limit time.Duration) (contex
 			}
 		}
 		cancel(model.Errorf(model.Timeout, "the tool timed out after %s and was told to stop; it may have done some of its work", limit))
-	}()
+	})
 	return ctx, func() { cancel(nil) }
 }

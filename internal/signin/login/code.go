@@ -15,6 +15,8 @@ import (
 	"time"
 
 	"golang.org/x/oauth2"
+
+	"agentbridge/internal/contain"
 )
 
 const (
@@ -113,7 +115,7 @@ func servePage(listener net.Listener, path string) *page {
 		}
 		_, _ = fmt.Fprintln(w, "agentbridge is signed in. You can close this tab.")
 	})
-	go func() { _ = p.server.Serve(listener) }() // until finish
+	contain.Go(func() { _ = p.server.Serve(listener) }) // until finish
 	return p
 }
 

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/oauth2/clientcredentials"
 
 	"agentbridge/internal/config"
+	"agentbridge/internal/contain"
 	"agentbridge/internal/signin/discovery"
 	"agentbridge/model"
 )
@@ -80,7 +81,7 @@ func (a *Account) token(ctx context.Context, refused string) (string, error) {
 		}
 		// A renewal outlives its request: the issuer may have spent the old refresh token.
 		renewed := make(chan *state, 1)
-		go func() {
+		contain.Go(func() {
 			defer func() { <-a.turn }()
 			ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), renewTime)
 			defer cancel()
@@ -88,7 +89,7 @@ func (a *Account) token(ctx context.Context, refused string) (string, error) {
 				a.state.Store(a.renew(ctx, s, refused))
 			}
 			renewed <- a.state.Load()
-		}()
+		})
 		select {
 		case s = <-renewed:
 		case <-ctx.Done():

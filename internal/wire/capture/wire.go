@@ -9,6 +9,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"agentbridge/internal/contain"
 )
 
 // maxWire bounds what a [Wire] holds until it is taken.
@@ -148,13 +150,14 @@ func (w wireTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 	w.locked(func() { x.Status, x.Header, x.reading = resp.StatusCode, resp.Header.Clone(), true })
-	go func(body io.ReadCloser) {
+	body := resp.Body
+	contain.Go(func() {
 		defer hangUp()
 		_, err := io.Copy(keeper{w.Wire, x, out}, body)
 		w.locked(func() { x.reading, x.Ended = false, ctx.Err() == nil })
 		_, _ = out.CloseWithError(err), body.Close()
 		stop()
-	}(resp.Body)
+	})
 	resp.Body = leaver{in, leave}
 	return resp, nil
 }
