@@ -91,7 +91,7 @@ func (t *thread) newCall(u *turn, req *Request) *call {
 	c := &call{thread: t, turn: u, request: req, previous: t.call, returned: make(chan struct{})}
 	ctx := context.Background()
 	if witness := t.bridge.hooks.Witness; witness != nil {
-		witness.Began(t.key, u.lastRun().ID, u.head.Client, req.Request) // another process may have begun it
+		witness.Began(t.key, u.lastRun().ID, u.head.Client, req.asSent()) // another process may have begun it
 		ctx = witness.Calling(ctx, t.key, u.lastRun().ID)
 	}
 	c.ctx, c.cancel = context.WithCancelCause(ctx)

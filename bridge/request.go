@@ -139,6 +139,13 @@ func (b *Bridge) admit(ctx context.Context, req *Request) error {
 	return nil
 }
 
+// asSent returns the request for the witness, with its Native whatever the agent's protocol.
+func (req *Request) asSent() model.Request {
+	shown := req.Request
+	shown.Native = req.sent
+	return shown
+}
+
 // place acts on a request. It returns the turn and the number of the run that the
 // client is to follow, and counts the client among that run's.
 func (t *thread) place(ctx context.Context, req *Request, who client) (u *turn, run int, err error) {

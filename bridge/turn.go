@@ -226,8 +226,7 @@ func (u *turn) begin(req *Request, start model.RunStart) {
 	}
 	u.head.Client, u.head.Tied = cmp.Or(req.Protocol, u.head.Client), req.Tied
 	if witness := t.bridge.hooks.Witness; witness != nil {
-		id, protocol, shown := start.RunID, u.head.Client, req.Request
-		shown.Native = req.sent
+		id, protocol, shown := start.RunID, u.head.Client, req.asSent()
 		t.afterStore(func() { witness.Began(t.key, id, protocol, shown) })
 	}
 	u.normalizer.Push(start)

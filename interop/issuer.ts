@@ -2,7 +2,7 @@
 import { generateKeyPairSync, randomUUID } from "node:crypto";
 import { existsSync } from "node:fs";
 import { delimiter, join } from "node:path";
-import Provider from "oidc-provider";
+import Provider, { type ClientMetadata } from "oidc-provider";
 import { chromium, type Browser } from "playwright-core";
 import { listen, type Listener } from "./peer.ts";
 
@@ -19,7 +19,7 @@ export interface Issuer extends Listener {
 export const machine = { client_id: "machine", client_secret: "the machine's secret: 100% + more" };
 
 /** It issues JWTs for whichever resource is asked for, and rotates refresh tokens. */
-export async function startIssuer(): Promise<Issuer> {
+export async function startIssuer(...clients: ClientMetadata[]): Promise<Issuer> {
   const listener = await listen((request, response) => void handle(request, response));
   const issuer: Issuer = { ...listener, grants: [], secrets: [machine.client_secret], life: 3600, revocations: 0 };
   const key = generateKeyPairSync("rsa", { modulusLength: 2048 }).privateKey.export({ format: "jwk" });
@@ -27,8 +27,11 @@ export async function startIssuer(): Promise<Issuer> {
     jwks: { keys: [key] },
     cookies: { keys: [randomUUID()] },
     scopes: ["openid", "offline_access", "agents"],
-    clients: [{ ...machine, grant_types: ["client_credentials"], response_types: [], redirect_uris: [] }],
+    clients: [{ ...machine, grant_types: ["client_credentials"], response_types: [], redirect_uris: [] }, ...clients],
     rotateRefreshToken: true,
+    issueRefreshToken: (_, client, code) =>
+      client.grantTypeAllowed("refresh_token") && (code.scopes.has("offline_access") || client.clientId === "console"),
+    clientBasedCORS: (_, origin) => new URL(origin).hostname === "127.0.0.1",
     features: {
       clientCredentials: { enabled: true },
       deviceFlow: { enabled: true },

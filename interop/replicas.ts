@@ -7,7 +7,7 @@ import { startBridge, type Bridge } from "./bridge.ts";
 import { listen } from "./peer.ts";
 
 /** Starts two bridges on one PostgreSQL, behind nginx as docs/replicas.md sets it up. */
-export async function startReplicas(config: object, store: string): Promise<Bridge> {
+export async function startReplicas(config: object, store: string): Promise<Omit<Bridge, "restart">> {
   const [a, b] = await Promise.all([startBridge({ ...config, store }), startBridge({ ...config, store })]);
   const { url, close } = await listen(() => {});
   close();

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/url"
 	"slices"
 	"strings"
 
@@ -58,12 +59,8 @@ func (in inbound) start(w http.ResponseWriter, r *http.Request) (run *bridge.Run
 	if err == nil {
 		continues, err = readRequest(body, in.version, &req)
 	}
-	switch choice := config.OnDisconnect(r.URL.Query().Get("on_disconnect")); choice {
-	case "":
-	case config.Continue:
-		req.Tied = false
-	default:
-		err = fmt.Errorf("the query parameter on_disconnect can only be continue, not %q", choice)
+	if err == nil {
+		err = readQuery(r.URL.Query(), &req)
 	}
 	if err == nil {
 		agent, _ := in.Agent(r) // Start says if there is none
@@ -71,6 +68,25 @@ func (in inbound) start(w http.ResponseWriter, r *http.Request) (run *bridge.Run
 		run, err = in.Bridge.Start(r.Context(), req)
 	}
 	return run, continues, err
+}
+
+// readQuery applies what one app asks for itself, in its route's query.
+func readQuery(query url.Values, req *bridge.Request) error {
+	switch choice := config.OnDisconnect(query.Get("on_disconnect")); choice {
+	case "":
+	case config.Continue:
+		req.Tied = false
+	default:
+		return fmt.Errorf("the query parameter on_disconnect can only be continue, not %q", choice)
+	}
+	switch choice := query.Get("history"); choice {
+	case "":
+	case "stored":
+		req.Native.Protocol = "" // so that no agent is given it as it was sent, and the bridge writes one from the thread
+	default:
+		return fmt.Errorf("the query parameter history can only be stored, not %q", choice)
+	}
+	return nil
 }
 
 func (in inbound) post(w http.ResponseWriter, r *http.Request) {

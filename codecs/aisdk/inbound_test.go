@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
 	"time"
@@ -159,5 +160,30 @@ func TestAReplyThatEndedUnheardIsResumedOnce(t *testing.T) {
 	}
 	if status, got := fetch(t, http.MethodGet, url+"/v4?chatId=c", ""); status != http.StatusOK || got != "" {
 		t.Errorf("v4 got %d %s", status, got)
+	}
+}
+
+func TestAnAppThatSendsOneMessageCanHaveTheAgentGetTheThread(t *testing.T) {
+	bodies := make(chan string, 1)
+	agent := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		bodies <- string(body)
+		w.Header().Set("Content-Type", "text/event-stream")
+		_, _ = io.WriteString(w, "data: {\"type\":\"start\"}\n\ndata: {\"type\":\"finish\"}\n\n")
+	}))
+	defer agent.Close()
+	url := codectest.Serve(t, Codec, codectest.Dial(t, Codec, agent.URL)) + "/aisdk"
+
+	for query, hasThread := range map[string]bool{"": false, "?history=stored": true} {
+		chat := fmt.Sprintf(`{"id":"%v","tone":"dry","message":`, hasThread)
+		fetch(t, http.MethodPost, url+query, chat+hello+`}`)
+		<-bodies
+		fetch(t, http.MethodPost, url+query, chat+`{"id":"v","role":"user","parts":[{"type":"text","text":"again"}]}}`)
+		if got := <-bodies; strings.Contains(got, "hello") != hasThread || !strings.Contains(got, "again") || !strings.Contains(got, "dry") {
+			t.Errorf("%q: the agent got %s", query, got)
+		}
+	}
+	if status, got := fetch(t, http.MethodPost, url+"?history=all", `{"message":`+hello+`}`); status != http.StatusBadRequest || !strings.Contains(got, "stored") {
+		t.Errorf("got %d %s", status, got)
 	}
 }

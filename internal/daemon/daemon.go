@@ -95,11 +95,11 @@ func New(cfg config.Config, codecs []codec.Codec, log zerolog.Logger, own map[st
 	d.join(d.Bridge.Agents())
 	d.mountAdmin()
 	d.Public("GET "+login.ClientDocumentPath, login.ServeClientDocument(d.Config))
-	console.Mount(d.Mux)
 	gate, err := auth.New(d.Server)
 	if err != nil {
 		return nil, errors.Join(err, d.Shutdown(d.Life))
 	}
+	console.Mount(d.Mux, d.TokenEndpoint)
 	routes := gate.Wrap(limitRequests(cfg.Limits, d.Mux))
 	d.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path == "/healthz" {

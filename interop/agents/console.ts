@@ -6,6 +6,7 @@ import { listen } from "../peer.ts";
 export const markup = [
   `<img src=x onerror="document.title='ran'"><script>document.title='ran'</script>`,
   "Inline <b>bold</b>, a [script](javascript:alert(1)), a [page](https://example.com/) and ![a dot](https://example.com/dot.png)",
+  "Caf&eacute; &#8212; &#x2713; &amp;copy; &lt;i&gt;",
 ].join("\n\n");
 
 const report = `**v2.4.0** is ready. The checks on \`main\` all pass:
@@ -53,7 +54,10 @@ export async function releaseAgent() {
     const said = JSON.stringify(input.messages.findLast(({ role }) => role === "user")?.content);
     let outcome: Event | undefined;
     await send("RUN_STARTED", { threadId, runId });
-    if (input.resume?.length) {
+    const [answer] = input.resume ?? [];
+    if (String(answer?.interruptId).startsWith("zip")) {
+      await say(`The code is ${JSON.stringify(answer?.payload)}.`);
+    } else if (answer) {
       await result("deploy-1", "rolled out");
       await say("It is live on staging.");
     } else if (said.includes("ready")) {
@@ -71,6 +75,15 @@ export async function releaseAgent() {
         reason: "tool_call",
         toolCallId: "deploy-1",
         message: "Deploy v2.4.0 to staging?",
+      };
+      outcome = { type: "interrupt", interrupts: [interrupt] };
+    } else if (said.includes("parcel")) {
+      await say("One question.");
+      const interrupt = {
+        id: "zip-1",
+        reason: "input_required",
+        message: "Which ZIP code?",
+        responseSchema: { type: "string" },
       };
       outcome = { type: "interrupt", interrupts: [interrupt] };
     } else if (said.includes("hold")) {
@@ -96,7 +109,7 @@ export async function releaseAgent() {
       await say("Noted.");
     }
     await send("TEXT_MESSAGE_END", { messageId });
-    if (outcome) await call("deploy-1", "deploy", { target: "staging" });
+    if (outcome && said.includes("ready")) await call("deploy-1", "deploy", { target: "staging" });
     await send("RUN_FINISHED", { threadId, runId, outcome });
     response.end();
   });

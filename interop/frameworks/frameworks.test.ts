@@ -23,11 +23,13 @@ after(() => model.close());
 const servers = [...new Set(setups.map(({ server }) => server))];
 const urls = Object.fromEntries(await Promise.all(servers.map(async (s) => [s, await startServer(s, model.url)])));
 
-const agents = setups.map(({ name, kind, server, path, config }) => [
-  name,
-  { target: `${kind}:${urls[server]}${path}`, ...config },
-] as const);
-const denying = agents.map(([name, agent]) => [`${name}-denied`, { ...agent, policy: [{ tool: "refund", action: "deny" }] }]);
+const agents = setups.map(
+  ({ name, kind, server, path, config }) => [name, { target: `${kind}:${urls[server]}${path}`, ...config }] as const,
+);
+const denying = agents.map(([name, agent]) => [
+  `${name}-denied`,
+  { ...agent, policy: [{ tool: "refund", action: "deny" }] },
+]);
 const bridge = await startBridge({ agents: Object.fromEntries([...agents, ...denying]) });
 after(() => bridge.stop());
 
@@ -60,7 +62,12 @@ test("the README's table shows these results", { skip: quick && "some conversati
   const protocols = { agui: "AG-UI", a2a: "A2A", aisdk: "AI SDK" };
   for (const { name, framework, kind, recordedFrom, takesEdits, variation } of setups) {
     if (variation) continue;
-    const cells = [protocols[kind], `\`${recordedFrom}\` ${versionOf(recordedFrom)}`, passed.get(name), takesEdits ? "runs" : "refused"];
+    const cells = [
+      protocols[kind],
+      `\`${recordedFrom}\` ${versionOf(recordedFrom)}`,
+      passed.get(name),
+      takesEdits ? "runs" : "refused",
+    ];
     const row = `| ${cells.join(" | ")} |`;
     const found = readme.split("\n").some((line) => line.startsWith(`| [${framework}]`) && line.endsWith(row));
     assert.ok(found, `README.md lacks ${framework} ${row}`);

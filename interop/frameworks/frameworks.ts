@@ -32,7 +32,12 @@ export interface Setup {
   variation?: boolean;
 }
 
-const langGraph = { server: "langgraph", framework: "LangGraph", kind: "agui", recordedFrom: "@ag-ui/langgraph" } as const;
+const langGraph = {
+  server: "langgraph",
+  framework: "LangGraph",
+  kind: "agui",
+  recordedFrom: "@ag-ui/langgraph",
+} as const;
 const mastra = { server: "mastra", framework: "Mastra", oneAtATime: true } as const;
 const variation = { ...langGraph, variation: true };
 
@@ -50,11 +55,32 @@ export const setups: Setup[] = [
     config: { approve_with: { go: 1 }, refuse_with: 0 },
   },
   { ...mastra, name: "mastra-agui", kind: "agui", path: "/agui", recordedFrom: "@ag-ui/mastra" },
-  { ...mastra, name: "mastra-a2a", kind: "a2a", path: "/api/a2a/support", recordedFrom: "@mastra/core", hidesCalls: true },
+  {
+    ...mastra,
+    name: "mastra-a2a",
+    kind: "a2a",
+    path: "/api/a2a/support",
+    recordedFrom: "@mastra/core",
+    hidesCalls: true,
+  },
   { ...mastra, name: "mastra-aisdk", kind: "aisdk", path: "/chat", recordedFrom: "@mastra/ai-sdk" },
-  { ...mastra, name: "mastra-aisdk-v5", kind: "aisdk", path: "/chat-v5", recordedFrom: "@mastra/ai-sdk", variation: true },
+  {
+    ...mastra,
+    name: "mastra-aisdk-v5",
+    kind: "aisdk",
+    path: "/chat-v5",
+    recordedFrom: "@mastra/ai-sdk",
+    variation: true,
+  },
   { name: "adk", server: "adk", framework: "Google ADK", kind: "a2a", path: "/support", recordedFrom: "@google/adk" },
-  { name: "tool-loop", server: "aisdk", framework: "AI SDK `ToolLoopAgent`", kind: "aisdk", path: "/", recordedFrom: "ai" },
+  {
+    name: "tool-loop",
+    server: "aisdk",
+    framework: "AI SDK `ToolLoopAgent`",
+    kind: "aisdk",
+    path: "/",
+    recordedFrom: "ai",
+  },
 ];
 
 export function versionOf(name: string): string {

@@ -86,7 +86,8 @@ function langGraph(stage: Stage, setup: Setup): void {
       sendAutomaticallyWhen: lastAssistantMessageIsCompleteWithApprovalResponses,
     });
     const parts = () => chat.lastMessage?.parts ?? [];
-    const shows = (text: string) => chat.status === "ready" && parts().some((p) => p.type === "text" && p.text === text);
+    const shows = (text: string) =>
+      chat.status === "ready" && parts().some((p) => p.type === "text" && p.text === text);
 
     await chat.sendMessage({ text: `I am Ada. Look up ${talk.a}.` });
     await chat.sendMessage({ text: `Refund ${talk.a}.` });
@@ -111,7 +112,9 @@ function langGraph(stage: Stage, setup: Setup): void {
     const agent = asking(`${url}/agui`, `Refund ${talk.a} and ${talk.b}.`);
     await agent.runAgent();
     agent.pendingInterrupts = []; // it reads on_interrupt
-    await agent.runAgent({ forwardedProps: { command: { resume: { decisions: [{ type: "reject" }, { type: "approve" }] } } } });
+    await agent.runAgent({
+      forwardedProps: { command: { resume: { decisions: [{ type: "reject" }, { type: "approve" }] } } },
+    });
     talk.ran(`refund ${talk.b}`);
   });
 
@@ -158,7 +161,9 @@ function checked(stage: Stage, setup: Setup): void {
   const target = `${setup.kind}:${stage.urls[setup.server]}${setup.path}`;
   const check = (...flags: string[]) =>
     new Promise<Report>((resolve) =>
-      execFile(binary, ["check", target, "--json", "--long-message", "Count.", ...flags], (_, out) => resolve(JSON.parse(out))),
+      execFile(binary, ["check", target, "--json", "--long-message", "Count.", ...flags], (_, out) =>
+        resolve(JSON.parse(out)),
+      ),
     );
 
   test(`check tells the truth of ${setup.name}`, { timeout: 120_000 }, async () => {

@@ -34,7 +34,7 @@ func (agent) Describe(context.Context) (model.Description, error) {
 	yes, no := model.Capability{Support: model.Available}, model.Capability{Support: model.Unsupported, Reason: "the script has no use for it"}
 	return model.Description{
 		Name:        "Demo",
-		Description: "A scripted agent, with no model behind it. It counts your words, and asks before it pretends to save them.",
+		Description: "A scripted agent, with no model behind it. It counts your words, and asks before it pretends to save them. Say \"form\" to get a form.",
 		Skills: []model.Skill{{
 			ID: "tour", Name: "Tour", Description: "Shows streaming, reasoning, a tool call and an approval.",
 			Tags: []string{"demo"}, Examples: []string{"Hello there", "Show me a form"},
@@ -90,12 +90,14 @@ func tour(call model.Call) []model.ChatEvent {
 	}})
 }
 
+const formHint = ` Say "form" to see a form, if your app draws A2UI.`
+
 func afterAnswer(answer model.Answer) []model.ChatEvent {
 	if answer.Verdict != model.Granted {
-		return words("\n\nYou said no, so the note was not saved.", false)
+		return words("\n\nYou said no, so the note was not saved."+formHint, false)
 	}
 	saved := model.ToolResult{ID: answer.Ask.Call.Key, Output: model.JSON(`{"saved":true}`)}
-	return append([]model.ChatEvent{saved}, words("\n\nYou approved, so the note is saved. (Only in the script: nothing was written.)", false)...)
+	return append([]model.ChatEvent{saved}, words("\n\nYou approved, so the note is saved. (Only in the script: nothing was written.)"+formHint, false)...)
 }
 
 func words(text string, reasoning bool) (deltas []model.ChatEvent) {

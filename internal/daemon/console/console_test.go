@@ -1,6 +1,7 @@
 package console_test
 
 import (
+	"context"
 	"crypto/sha256"
 	"fmt"
 	"net/http"
@@ -27,7 +28,7 @@ func TestTheAssetsAreCurrent(t *testing.T) {
 
 func TestEachFileHasItsTypeAndThePolicy(t *testing.T) {
 	mux := http.NewServeMux()
-	console.Mount(mux)
+	console.Mount(mux, nil)
 	get := func(path, tag string) *httptest.ResponseRecorder {
 		w, r := httptest.NewRecorder(), httptest.NewRequestWithContext(t.Context(), http.MethodGet, path, nil)
 		r.Header.Set("If-None-Match", tag)
@@ -52,6 +53,22 @@ func TestEachFileHasItsTypeAndThePolicy(t *testing.T) {
 	for _, path := range []string{"/other", "/console/", "/console/missing.js", "/console/..%2Fconsole.go"} {
 		if w := get(path, ""); w.Code != http.StatusNotFound {
 			t.Errorf("%s: got %d", path, w.Code)
+		}
+	}
+}
+
+func TestThePageMayCallItsIssuerAndNobodyElse(t *testing.T) {
+	for endpoint, want := range map[string]string{
+		"https://id.example.com:8443/oauth/token?tenant=a": "connect-src 'self' https://id.example.com:8443",
+		"https://id.example.com; script-src */token":       "connect-src 'self'",
+		"https://*/token": "connect-src 'self'",
+		"":                "connect-src 'self'",
+	} {
+		mux, w := http.NewServeMux(), httptest.NewRecorder()
+		console.Mount(mux, func(context.Context) string { return endpoint })
+		mux.ServeHTTP(w, httptest.NewRequestWithContext(t.Context(), http.MethodGet, "/", nil))
+		if policy := w.Header().Get("Content-Security-Policy"); !strings.HasSuffix(policy, want) {
+			t.Errorf("%q: got %s", endpoint, policy)
 		}
 	}
 }

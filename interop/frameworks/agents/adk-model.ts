@@ -15,7 +15,12 @@ function promptOf({ contents }: LlmRequest): Prompt {
       if (!result) return [{ role: "user", content: [{ type: "text", text: text ?? "" }] }];
       // ADK takes the ids that it made out of the history. Those of this model stay.
       const output = { type: "text", value: JSON.stringify(result.response) } as const;
-      const part = { type: "tool-result", toolCallId: String(result.id), toolName: String(result.name), output } as const;
+      const part = {
+        type: "tool-result",
+        toolCallId: String(result.id),
+        toolName: String(result.name),
+        output,
+      } as const;
       return [{ role: "tool", content: [part] }];
     }),
   );

@@ -4,7 +4,12 @@ import { ChatOpenAI } from "@langchain/openai";
 import { createAgent, humanInTheLoopMiddleware, tool } from "langchain";
 import { instructions, lookup, modelURL, order, refund } from "./support.ts";
 
-const model = new ChatOpenAI({ model: "scripted", apiKey: "none", maxRetries: 0, configuration: { baseURL: modelURL } });
+const model = new ChatOpenAI({
+  model: "scripted",
+  apiKey: "none",
+  maxRetries: 0,
+  configuration: { baseURL: modelURL },
+});
 const lookupTool = tool(lookup, { name: "lookup", description: "Looks up an order.", schema: order });
 const about = { name: "refund", description: "Refunds an order.", schema: order };
 

@@ -41,7 +41,11 @@ const mastra = new Mastra({
   storage: new InMemoryStore(),
   logger: false,
   server: {
-    apiRoutes: [agui, chatRoute({ path: "/chat", agent: "chat", version: "v7" }), chatRoute({ path: "/chat-v5", agent: "chat" })],
+    apiRoutes: [
+      agui,
+      chatRoute({ path: "/chat", agent: "chat", version: "v7" }),
+      chatRoute({ path: "/chat-v5", agent: "chat" }),
+    ],
   },
 });
 

@@ -1,6 +1,7 @@
 // An agent's health and capabilities, and the ways to reach it.
 import { html, nothing } from "lit";
-import { session, type Agent, type Capability } from "./api.ts";
+import type { Agent, Capability } from "./api.ts";
+import { session } from "./session.ts";
 import { snippets } from "./snippets.ts";
 import { copyButton, redraw } from "./view.ts";
 
@@ -18,7 +19,7 @@ export function drawAgent(agent: Agent) {
       <td>${drawState(capability)}</td>
       <td class="muted">${capability.reason ?? (capability.state === "unknown" ? "the agent does not say" : "")}</td>
     </tr>`;
-  return html`<section class="about" aria-label="About ${agent.name}" tabindex="0">
+  return html`<section class="page about" aria-label="About ${agent.name}" tabindex="0">
     <div>
       ${agent.description ? html`<p class="lead">${agent.description}</p>` : nothing}
       <h2>Connect a client</h2>
@@ -52,7 +53,7 @@ export function drawAgent(agent: Agent) {
 }
 
 function drawClients({ name, urls }: Agent) {
-  const all = snippets(name, urls, session.token !== null);
+  const all = snippets(name, urls, session.signedIn);
   const { title = "", code = "" } = all[chosen] ?? {};
   const choose = (kind: string) => () => {
     chosen = kind;

@@ -17,7 +17,7 @@ export async function generate(): Promise<Map<string, string>> {
     loader: { ".html": "copy", ".svg": "copy" },
     alias: { "lit/directives/style-map.js": `./${here}/style-map.ts` },
     outdir: "assets",
-    chunkNames: "[name]",
+    chunkNames: "[name]-[hash]",
     format: "esm",
     target: "es2023",
     legalComments: "none",

@@ -1,46 +1,30 @@
-// The transcript, and the box below it.
-import type { UIMessage } from "ai";
+// The transcript of a thread.
+import { getToolName, isToolUIPart, type UIMessage } from "ai";
 import { html, nothing } from "lit";
+import { guard } from "lit/directives/guard.js";
 import { repeat } from "lit/directives/repeat.js";
-import { offers, type Agent } from "./api.ts";
+import { offers, type Agent, type Answer, type Ask, type Turn } from "./api.ts";
+import { drawAsk } from "./ask.ts";
+import { drawCall, isAbout, mayHaveRun } from "./call.ts";
+import { drawComposer } from "./composer.ts";
 import type { Conversation } from "./conversation.ts";
+import { callsIn, type Exchange, type Part } from "./exchanges.ts";
 import { drawPart } from "./parts.ts";
-import { focus, icon, iconButton, problem, redraw } from "./view.ts";
+import { focus, icon, problem } from "./view.ts";
 
 export function drawChat(agent: Agent, chat: Conversation) {
-  const { messages, busy, error } = chat;
-  const retry = () => {
-    void chat.retry();
-    focus("#message");
-  };
+  const { exchanges, busy, stored } = chat;
+  const last = exchanges.at(-1)!;
+  const retries = chat.begun && !busy && !chat.outage && offers(agent, "rewind") && last.messages[0]?.role === "user";
   return html`<section class="chat" aria-label="Chat">
     <div class="scroller" tabindex="0">
       <div class="transcript" role="log" aria-label="Messages" aria-busy=${busy}>
-        ${
-          messages.length === 0 && !chat.loading
-            ? html`<div class="empty">
-                <h2>Talk to ${agent.name}</h2>
-                <p>${agent.description}</p>
-              </div>`
-            : nothing
-        }
-        ${repeat(
-          messages,
-          ({ id }) => id,
-          (message) => drawMessage(chat, message),
-        )}
-        ${busy ? html`<p class="working">Working</p>` : nothing} ${problem(error?.message)} ${problem(chat.trouble)}
+        ${stored && !chat.begun && !busy ? drawWelcome(agent) : nothing} ${drawReplaced(stored?.replaced ?? [])}
+        ${exchanges.map((exchange) => drawExchange(chat, exchange))}
+        ${busy ? html`<p class="working">Working</p>` : nothing} ${problem(chat.trouble ?? chat.outage)}
         <div class="actions">
-          ${
-            messages.length > 0 && !busy && offers(agent, "rewind")
-              ? html`<button class="quiet" @click=${retry}>${icon("retry")} Retry</button>`
-              : nothing
-          }
-          ${
-            error instanceof TypeError || chat.trouble
-              ? html`<button class="quiet" @click=${() => chat.restore()}>Reconnect</button>`
-              : nothing
-          }
+          ${retries ? html`<button class="quiet" @click=${() => retry(chat, last)}>${icon("retry")} Retry</button>` : nothing}
+          ${chat.outage ? html`<button class="quiet" @click=${() => chat.watch()}>Reconnect</button>` : nothing}
         </div>
       </div>
     </div>
@@ -48,92 +32,64 @@ export function drawChat(agent: Agent, chat: Conversation) {
   </section>`;
 }
 
-function drawMessage(chat: Conversation, message: UIMessage) {
-  const ending = chat.endings.get(message.id);
-  return html`<article class=${message.role} aria-label=${message.role === "user" ? "You" : chat.agent}>
-      ${message.parts.map((part) => drawPart(chat, message, part))}
-    </article>
-    ${ending ? html`<p class=${ending.failed ? "problem" : "muted"}>${ending.text}</p>` : nothing}`;
+function drawWelcome({ name, description }: Agent) {
+  return html`<div class="empty">
+    <h2>Talk to ${name}</h2>
+    <p>${description}</p>
+  </div>`;
 }
 
-function drawComposer(agent: Agent, chat: Conversation) {
-  const attaches = offers(agent, "attachments");
-  const submit = (event: SubmitEvent) => {
-    event.preventDefault();
-    const box = (event.target as HTMLFormElement).querySelector("textarea")!;
-    if (chat.busy || chat.loading || (!box.value.trim() && chat.files.length === 0)) return;
-    void chat.say(box.value);
-    box.value = "";
-    box.focus();
-    document.querySelector(".scroller")?.scrollTo(0, 0); // which is its end
+function retry(chat: Conversation, { messages }: Exchange): void {
+  const ran = [...new Set(callsIn(messages).filter(mayHaveRun).map(getToolName))];
+  const warning = `This turn ran ${ran.join(", ")}. Retrying does not undo that, and may do it again. Retry?`;
+  if (ran.length === 0 || confirm(warning)) void chat.retry();
+  focus("#message");
+}
+
+function drawExchange(chat: Conversation, { turn, messages }: Exchange) {
+  const asks = turn?.asks ?? [];
+  const going = turn?.status === "running" || turn?.status === "paused";
+  const draw = (message: UIMessage, part: Part) => {
+    if (!isToolUIPart(part)) return guard([part], () => drawPart(message, part, (action) => chat.sendAction(action)));
+    // An open ask is drawn in its call's stead, at the end of the turn.
+    const asked = asks.some((ask) => isAbout(ask, part));
+    return guard([part, going, asked], () => (asked ? nothing : drawCall(part, going)));
   };
-  const key = (event: KeyboardEvent) => {
-    if (event.isComposing) return;
-    if (event.key === "Escape" && chat.busy && offers(agent, "cancel")) void chat.cancel();
-    if (event.key !== "Enter" || event.shiftKey) return;
-    event.preventDefault();
-    (event.target as HTMLTextAreaElement).form?.requestSubmit();
-  };
-  const attach = (files?: FileList | null) => {
-    if (attaches) chat.files.push(...(files ?? []));
-    redraw();
-  };
-  const picked = ({ target }: { target: HTMLInputElement }) => {
-    attach(target.files);
-    target.value = "";
-  };
-  const detach = (index: number) => () => {
-    chat.files.splice(index, 1);
+  const drawMessage = (message: UIMessage) =>
+    html`<article class=${message.role} aria-label=${message.role === "user" ? "You" : chat.agent}>
+      ${message.parts.map((part) => draw(message, part))}
+    </article>`;
+  const answer = (ask: Ask) => (given: Answer) => {
+    void chat.answer(ask, given);
     focus("#message");
   };
-  const stop = () => {
-    void chat.cancel();
-    focus("#message");
-  };
-  return html`<form class="composer" @submit=${submit}>
-    <textarea
-      id="message"
-      rows="1"
-      aria-label="Message"
-      placeholder="Message ${agent.name}"
-      @keydown=${key}
-      @paste=${(event: ClipboardEvent) => attach(event.clipboardData?.files)}
-    ></textarea>
-    <div class="tools">
-      ${
-        attaches
-          ? html`<input id="files" type="file" multiple hidden @change=${picked} />
-              ${iconButton("attach", "Attach files", () => document.getElementById("files")?.click())}`
-          : nothing
-      }
-      ${agent.models.length > 1 ? drawModels(agent, chat) : nothing}
-      ${chat.files.map(
-        ({ name }, index) =>
-          html`<span class="chip">${name} ${iconButton("close", `Remove ${name}`, detach(index))}</span>`,
+  return html`${messages.map(drawMessage)} ${drawEnding(turn)}
+  ${repeat(
+    asks,
+    ({ id }) => id,
+    (ask) => drawAsk(ask, chat.busy, answer(ask)),
+  )}`;
+}
+
+function drawEnding(turn?: Turn) {
+  if (turn?.status === "cancelled") return html`<p class="muted">Stopped.</p>`;
+  if (turn?.status === "queued") return html`<p class="muted">Waits for the turn before it.</p>`;
+  return problem(turn?.error?.message);
+}
+
+function drawReplaced(turns: Turn[]) {
+  if (turns.length === 0) return nothing;
+  const drawMessage = ({ role, text, parts }: Turn["messages"][number]) =>
+    html`<div class="said ${role}">
+      <p class="verbatim">${text}</p>
+      ${parts.map(({ type, name, denied }) =>
+        type === "tool" ? html`<span class="chip"><code>${name}</code>${denied ? "denied" : nothing}</span>` : nothing,
       )}
-      <span class="spacer"></span>
-      ${
-        chat.busy && offers(agent, "cancel")
-          ? html`<button type="button" class="primary square" aria-label="Stop" title="Stop (Esc)" @click=${stop}>
-              ${icon("stop")}
-            </button>`
-          : html`<button
-              class="primary square"
-              aria-label="Send"
-              title="Send (Enter)"
-              ?disabled=${chat.busy || chat.loading}
-            >
-              ${icon("send")}
-            </button>`
-      }
-    </div>
-  </form>`;
-}
-
-function drawModels(agent: Agent, chat: Conversation) {
-  const pick = ({ target }: { target: HTMLSelectElement }) => (chat.properties.model = target.value || undefined);
-  return html`<select aria-label="Model" @change=${pick}>
-    <option value="">Default model</option>
-    ${agent.models.map((model) => html`<option>${model}</option>`)}
-  </select>`;
+    </div>`;
+  return html`<details class="replaced">
+    <summary>
+      ${turns.length === 1 ? "1 turn was" : `${turns.length} turns were`} replaced by an edit or a retry
+    </summary>
+    ${guard([turns], () => turns.flatMap(({ messages }) => messages.map(drawMessage)))}
+  </details>`;
 }

@@ -3,12 +3,11 @@ import { html, nothing } from "lit";
 import { guard } from "lit/directives/guard.js";
 import { keyed } from "lit/directives/keyed.js";
 import { call, threadsPath, type Agent, type Frame, type Run } from "./api.ts";
-import type { Conversation } from "./conversation.ts";
 import { rowsOf, type Entry, type Row } from "./timeline.ts";
 import { iconButton, messageOf, problem, redraw } from "./view.ts";
 
 export class Inspector {
-  readonly #chat: Conversation;
+  readonly #path: string;
   #capture?: boolean;
   #runs: Run[] = [];
   /** The run that the user chose. Otherwise the latest is shown. */
@@ -16,16 +15,15 @@ export class Inspector {
   #trouble?: string;
   #requests = 0;
 
-  constructor(chat: Conversation) {
-    this.#chat = chat;
+  constructor(agent: string, thread: string) {
+    this.#path = `${threadsPath(agent, thread)}/runs`;
   }
 
   async refresh(): Promise<void> {
     if (this.#capture === false) return;
     const request = ++this.#requests;
     try {
-      const path = `${threadsPath(this.#chat.agent, this.#chat.id)}/runs`;
-      const { capture, runs } = await call<{ capture: boolean; runs: Run[] }>(path);
+      const { capture, runs } = await call<{ capture: boolean; runs: Run[] }>(this.#path);
       if (request === this.#requests) [this.#capture, this.#runs, this.#trouble] = [capture, runs, undefined];
     } catch (error) {
       this.#trouble = messageOf(error);
@@ -42,7 +40,9 @@ export class Inspector {
     return html`<section class="inspector" aria-label="Inspector">
       <header>
         ${run ? html`${this.#drawChoice(run)} ${tally(run, "repair", "repairs")} ${tally(run, "loss", "losses")}` : html`<h2>Inspector</h2>`}
-        <span class="spacer"></span>${iconButton("retry", "Refresh the frames", refresh)}
+        <span class="spacer"></span>
+        ${run ? iconButton("save", "Save this run, for agentbridge translate", () => this.#save(run)) : nothing}
+        ${iconButton("retry", "Refresh the frames", refresh)}
       </header>
       ${problem(this.#trouble)}
       ${
@@ -54,6 +54,19 @@ export class Inspector {
           : this.#drawEmpty()
       }
     </section>`;
+  }
+
+  /** The file's name says which kind to give `translate --from`. */
+  async #save({ id }: Run): Promise<void> {
+    try {
+      const { kind, stream } = await call<{ kind: string; stream: string }>(`${this.#path}/${encodeURIComponent(id)}`);
+      const href = URL.createObjectURL(new Blob([stream], { type: "application/octet-stream" }));
+      Object.assign(document.createElement("a"), { href, download: `run-${id}.${kind}.txt` }).click();
+      setTimeout(() => URL.revokeObjectURL(href), 60_000);
+    } catch (error) {
+      this.#trouble = messageOf(error);
+      redraw();
+    }
   }
 
   #drawChoice(shown: Run) {
@@ -112,18 +125,27 @@ function drawRun(agent: Agent, run: Run) {
   </div>`;
 }
 
-function drawRow({ ms, agent, client, report }: Row) {
+function drawRow({ ms, agent, client, alone }: Row) {
   const time = html`<td>${ms.toFixed(ms < 100 ? 1 : 0)}</td>`;
-  if (report)
-    return html`<tr class=${report.kind}>
+  if (alone)
+    return html`<tr class=${alone.kind}>
       ${time}
-      <td colspan="2"><strong>${report.kind}</strong> <code>${report.code}</code> ${report.data}</td>
+      <td colspan="2">${alone.kind.endsWith("_request") ? drawRequest(alone) : drawReport(alone)}</td>
     </tr>`;
   return html`<tr>
     ${time}
     <td class="sent">${agent.map(drawEntry)}</td>
     <td class="got">${client.map(drawEntry)}</td>
   </tr>`;
+}
+
+function drawReport({ kind, code, data }: Frame) {
+  return html`<strong>${kind}</strong> <code>${code}</code> ${data}`;
+}
+
+function drawRequest(frame: Frame) {
+  const name = frame.kind === "client_request" ? "The client's request" : "The request to the agent";
+  return drawEntry({ name, gist: frame.data, frames: [frame] });
 }
 
 function drawEntry({ name, gist, frames }: Entry) {

@@ -1,142 +1,123 @@
-// The console: it loads the agents, and follows the address.
+// The console: it loads the agents, follows the address, and keeps what it shows up to date.
 import "./jitless.ts";
-import { html, nothing } from "lit";
-import { keyed } from "lit/directives/keyed.js";
-import { drawAgent, drawState } from "./agent.ts";
-import { call, session, type Agent } from "./api.ts";
-import { drawChat } from "./chat.ts";
-import { Conversation } from "./conversation.ts";
-import { Inspector } from "./inspector.ts";
+import { generateId } from "ai";
+import { html } from "lit";
+import { call, type Agent, type Me } from "./api.ts";
+import { Audit } from "./audit.ts";
+import { Inbox } from "./inbox.ts";
 import { address, currentRoute, type Route } from "./route.ts";
-import { applyTheme, brand, drawSidebar, Threads } from "./sidebar.ts";
-import { focus, icon, messageOf, problem, redraw, show } from "./view.ts";
+import { session } from "./session.ts";
+import { applyTheme, drawerButton, drawSidebar } from "./sidebar.ts";
+import { drawSignIn, finishSignIn } from "./sign-in.ts";
+import { Threads } from "./threads.ts";
+import { Usage } from "./usage.ts";
+import { focus, messageOf, problem, redraw, show } from "./view.ts";
+import { Workspace } from "./workspace.ts";
 
 let agents: Agent[] | undefined;
+let me: Me | undefined;
 let trouble: string | undefined;
 let route: Route = {};
 let threads: Threads | undefined;
-let open: { chat: Conversation; inspector: Inspector } | undefined;
-let inspecting = (localStorage.getItem("inspector") ?? String(innerWidth >= 1200)) === "true";
+let workspace: Workspace | undefined;
+let records: Usage | Audit | undefined;
+const inbox = new Inbox();
+/** Each agent's new thread keeps its id, and so its draft, until it has begun. */
+const newThreads = new Map<string, string>();
 
 async function loadAgents(): Promise<void> {
   try {
-    agents = (await call<{ agents: Agent[] }>("admin/agents")).agents;
+    const first = !agents;
+    [{ agents }, me] = await Promise.all([call<{ agents: Agent[] }>("admin/agents"), call<Me>("admin/me")]);
     trouble = undefined;
-    if (!open) navigate();
+    if (first) navigate();
   } catch (error) {
-    trouble = error instanceof TypeError ? "The bridge cannot be reached." : messageOf(error);
+    trouble = messageOf(error);
   }
   redraw();
 }
 
-function refresh(): void {
-  void threads?.refresh();
-  if (inspecting) void open?.inspector.refresh();
+async function refreshLists(): Promise<void> {
+  await Promise.all([threads?.refresh(), inbox.refresh()]);
+  setTitle();
 }
 
-/** getRandomValues, unlike randomUUID, is there on plain HTTP too. */
-function newID(): string {
-  return [...crypto.getRandomValues(new Uint8Array(16))].map((byte) => byte.toString(16).padStart(2, "0")).join("");
+function setTitle(): void {
+  const place = route.view === "inbox" ? "Inbox" : (records?.title ?? route.agent);
+  document.title = `${inbox.count > 0 ? `(${inbox.count}) ` : ""}${place ? `${place} · ` : ""}agentbridge`;
+}
+
+function newThread(agent: string): string {
+  if (!newThreads.has(agent)) newThreads.set(agent, generateId());
+  return newThreads.get(agent)!;
 }
 
 function navigate(): void {
-  const asked = currentRoute();
-  const agent = asked.agent ?? agents?.[0]?.name;
-  const thread = asked.thread ?? newID();
-  route = { ...asked, agent, thread };
-  redraw();
-  if (!agent || !agents?.some(({ name }) => name === agent)) return;
-  history.replaceState(null, "", address(route));
-  document.title = `${agent} · agentbridge`;
-  if (threads?.agent !== agent) threads = new Threads(agent);
-  if (open?.chat.agent !== agent || open.chat.id !== thread) {
-    open?.chat.leave();
-    const chat = new Conversation(agent, thread, refresh);
-    open = { chat, inspector: new Inspector(chat) };
-    if (asked.thread) void chat.restore();
-  } else if (route.about) {
-    void loadAgents(); // its counts have moved on
-  }
-  refresh();
-  if (!route.about) focus("#message");
-}
+  const left = workspace?.chat;
+  if (left && (left.begun || left.busy) && newThreads.get(left.agent) === left.id) newThreads.delete(left.agent);
+  route = currentRoute();
+  records = route.view === "usage" ? new Usage() : route.view === "audit" ? new Audit() : undefined;
+  void records?.load();
 
-function drawSignIn() {
-  const submit = (event: SubmitEvent) => {
-    event.preventDefault();
-    session.token = String(new FormData(event.target as HTMLFormElement).get("token")).trim();
-    location.reload(); // so that nothing of another principal stays
-  };
-  requestAnimationFrame(() => document.getElementById("token")?.focus());
-  return html`<form class="sign-in" @submit=${submit}>
-    ${brand}
-    <h1>Sign in</h1>
-    <p class="muted">
-      Paste a token from this bridge's token file, or an access token of its issuer. It is kept until you close this
-      tab.
-    </p>
-    <input
-      id="token"
-      name="token"
-      type="password"
-      aria-label="Token"
-      placeholder="Token"
-      pattern="\\s*[!-~]+\\s*"
-      autocomplete="off"
-      required
-    />
-    ${problem(session.token ? (trouble ?? "The token is no longer accepted.") : undefined)}
-    <button class="primary">Sign in</button>
-  </form>`;
+  const agent = (route.agent ??= agents?.[0]?.name);
+  if (agent && agents?.some(({ name }) => name === agent)) {
+    const thread = (route.thread ??= newThread(agent));
+    history.replaceState(null, "", address(route));
+    if (threads?.agent !== agent) threads = new Threads(agent);
+    if (left?.agent !== agent || left.id !== thread) {
+      left?.leave();
+      workspace = new Workspace(agent, thread, refreshLists);
+    }
+  }
+  if (route.view && left) void loadAgents(); // its counts have moved on
+  if (!route.view) focus("#message");
+  void refreshLists();
+  redraw();
 }
 
 function drawMain() {
+  const page = (title: string, content: unknown) =>
+    html`<header>
+        ${drawerButton}
+        <h1>${title}</h1>
+      </header>
+      ${content}`;
+  if (route.view === "inbox") return page("Inbox", inbox.draw());
+  if (records) return page(records.title, records.draw(me));
   const agent = agents?.find(({ name }) => name === route.agent);
-  if (!agent || !open) {
-    const words = route.agent ? `You have no agent named ${route.agent}.` : "You have no agents.";
-    return html`${problem(trouble)}
-      <div class="empty"><p>${agents ? words : trouble ? "" : "Asking the agents…"}</p></div>`;
-  }
-  const toggle = () => {
-    localStorage.setItem("inspector", String((inspecting = !inspecting)));
-    refresh();
-    redraw();
-  };
-  const { chat, inspector } = open;
-  return html`<header>
-      <h1>${agent.name}</h1>
-      ${drawState(agent.health)}
-      <nav aria-label="Views">
-        <a href=${address({ ...route, about: false })} aria-current=${!route.about}>Chat</a>
-        <a href=${address({ ...route, about: true })} aria-current=${route.about === true}>Connect</a>
-      </nav>
-      <span class="spacer"></span>
-      ${route.about ? nothing : html`<button class="quiet" aria-pressed=${inspecting} @click=${toggle}>${icon("columns")} Inspector</button>`}
-    </header>
-    ${problem(trouble ?? agent.health.reason)} ${route.about ? drawAgent(agent) : nothing}
-    <div class="panes" ?hidden=${route.about}>
-      ${keyed(chat, drawChat(agent, chat))} ${inspecting ? inspector.draw(agent) : nothing}
-    </div>`;
+  if (agent && workspace?.chat.agent === agent.name) return workspace.draw(agent, route);
+  const none = route.agent ? `You have no agent named ${route.agent}.` : "You have no agents.";
+  const words = agents ? none : "Asking the agents…";
+  return page("", trouble ? problem(trouble) : html`<div class="empty"><p>${words}</p></div>`);
 }
 
-/** Runs a task again and again while the page is in view. */
-function every(ms: number, task: () => unknown): void {
+function shortcut(event: KeyboardEvent): void {
+  if (!(event.ctrlKey || event.metaKey) || !event.shiftKey || event.key.toLowerCase() !== "o") return;
+  event.preventDefault();
+  document.getElementById("new")?.click();
+}
+
+/** Runs a task again and again, by default only while the page is in view. */
+function every(ms: number, task: () => unknown, evenHidden = false): void {
   setTimeout(async () => {
-    if (!document.hidden && !session.refused) await task();
-    every(ms, task);
+    if ((evenHidden || !document.hidden) && !session.refused) await task();
+    every(ms, task, evenHidden);
   }, ms);
 }
 
 applyTheme();
-show(() =>
-  session.refused
-    ? drawSignIn()
-    : html`${drawSidebar(agents ?? [], route, threads)}
-        <main>${drawMain()}</main>`,
-);
+await finishSignIn();
+show(() => {
+  setTitle();
+  if (session.refused) return drawSignIn(trouble);
+  return html`${drawSidebar(agents ?? [], route, inbox, me, threads)}
+    <main>${drawMain()}</main>`;
+});
 addEventListener("hashchange", navigate);
-addEventListener("focus", refresh);
-every(500, () => inspecting && open?.chat.busy && open.inspector.refresh());
-every(5000, () => threads?.refresh());
+addEventListener("keydown", shortcut);
+addEventListener("focus", refreshLists);
+every(500, () => workspace?.chat.busy && workspace.inspect());
+every(1000, () => (agents ? workspace?.chat.watch() : trouble && loadAgents()));
+every(4000, () => (document.hidden ? inbox.refresh().then(setTitle) : refreshLists()), true);
 every(30_000, loadAgents);
 void loadAgents();

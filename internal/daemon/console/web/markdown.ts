@@ -1,4 +1,5 @@
 // Markdown goes from the parser's tokens straight to elements. No HTML is ever parsed, so none can get in.
+import { decodeHTMLStrict } from "entities/decode";
 import { html, nothing } from "lit";
 import { guard } from "lit/directives/guard.js";
 import { Lexer, type MarkedToken, type Token, type Tokens } from "marked";
@@ -17,8 +18,6 @@ function draw(tokens: Token[] = []): unknown[] {
   return (tokens as MarkedToken[]).map(drawToken);
 }
 
-const entities: Record<string, string> = { amp: "&", lt: "<", gt: ">", quot: '"', "#39": "'", nbsp: "\u00a0" };
-
 function drawToken(token: MarkedToken): unknown {
   switch (token.type) {
     case "space":
@@ -26,7 +25,7 @@ function drawToken(token: MarkedToken): unknown {
       return nothing;
     case "text":
       if (token.tokens) return draw(token.tokens);
-      return token.text.replace(/&(amp|lt|gt|quot|#39|nbsp);/g, (_, name) => entities[name] ?? "");
+      return decodeHTMLStrict(token.raw);
     case "escape":
       return token.text;
     case "paragraph":
@@ -50,9 +49,9 @@ function drawToken(token: MarkedToken): unknown {
     case "hr":
       return html`<hr />`;
     case "link":
-      return link(token.href, draw(token.tokens));
+      return link(decodeHTMLStrict(token.href), draw(token.tokens));
     case "image": // loading it would tell its host what the agent put into the address
-      return link(token.href, `[image: ${token.text}]`);
+      return link(decodeHTMLStrict(token.href), `[image: ${decodeHTMLStrict(token.text)}]`);
     case "checkbox":
       return token.checked ? "☑ " : "☐ ";
     case "list": {

@@ -1,13 +1,15 @@
 // The page's place is in the fragment of its address, so it survives a reload and needs nothing of the server.
+const views = ["about", "inbox", "usage", "audit"] as const;
+
 export interface Route {
   agent?: string;
   thread?: string;
-  /** Shows the agent in place of the chat. */
-  about?: boolean;
+  /** What is shown in place of the chat. */
+  view?: (typeof views)[number];
 }
 
-export function address({ agent, thread, about }: Route): string {
-  return `#${new URLSearchParams({ ...(agent && { agent }), ...(thread && { thread }), ...(about && { view: "about" }) })}`;
+export function address({ agent, thread, view }: Route): string {
+  return `#${new URLSearchParams({ ...(agent && { agent }), ...(thread && { thread }), ...(view && { view }) })}`;
 }
 
 export function currentRoute(): Route {
@@ -15,6 +17,6 @@ export function currentRoute(): Route {
   return {
     agent: fields.get("agent") ?? undefined,
     thread: fields.get("thread") ?? undefined,
-    about: fields.get("view") === "about",
+    view: views.find((view) => view === fields.get("view")),
   };
 }

@@ -1,106 +1,58 @@
-// The lists of agents and of threads.
+// The way to every view. On a narrow screen it is a drawer.
 import { html, nothing } from "lit";
-import { repeat } from "lit/directives/repeat.js";
-import { call, session, threadsPath, type Agent, type Thread } from "./api.ts";
+import type { Agent, Me } from "./api.ts";
+import type { Inbox } from "./inbox.ts";
 import { address, type Route } from "./route.ts";
-import { focus, icon, iconButton, messageOf, redraw } from "./view.ts";
+import { session } from "./session.ts";
+import type { Threads } from "./threads.ts";
+import { brand, icon, iconButton } from "./view.ts";
 
-const page = 50;
-const longest = 1000;
+export const drawerButton = html`<button class="quiet square drawer" popovertarget="sidebar" aria-label="Menu">
+  ${icon("menu")}
+</button>`;
 
-/** One agent's threads, the latest first. */
-export class Threads {
-  readonly agent: string;
-  #list: Thread[] = [];
-  #limit = page;
-  #trouble?: string;
-
-  constructor(agent: string) {
-    this.agent = agent;
-  }
-
-  async refresh(): Promise<void> {
-    try {
-      this.#list = (await call<{ threads: Thread[] }>(`${threadsPath(this.agent)}?limit=${this.#limit}`)).threads;
-      this.#trouble = undefined;
-    } catch (error) {
-      this.#trouble = messageOf(error);
-    }
-    redraw();
-  }
-
-  async #remove({ id, title }: Thread, current?: string): Promise<void> {
-    if (!confirm(`Delete the thread "${title || id}"?`)) return;
-    try {
-      await call(threadsPath(this.agent, id), "DELETE");
-      if (id === current) location.hash = address({ agent: this.agent });
-      await this.refresh();
-    } catch (error) {
-      this.#trouble = messageOf(error);
-    }
-    focus("#new");
-  }
-
-  draw(current?: string) {
-    const more = () => {
-      this.#limit = Math.min(2 * this.#limit, longest);
-      return this.refresh();
-    };
-    const item = (thread: Thread) =>
-      html`<li>
-        <a href=${address({ agent: this.agent, thread: thread.id })} aria-current=${thread.id === current}>
-          <span class="gist">${thread.title || thread.id}</span
-          ><time datetime=${thread.updated}>${age(thread.updated)}</time>
-        </a>
-        ${iconButton("trash", `Delete ${thread.title || thread.id}`, () => this.#remove(thread, current))}
-      </li>`;
-    return html`<nav class="threads" aria-label="Threads">
-      <header>
-        <h2>Threads</h2>
-        <a id="new" href=${address({ agent: this.agent })}>${icon("plus")} New</a>
-      </header>
-      <ul>
-        ${repeat(this.#list, ({ id }) => id, item)}
-      </ul>
-      ${this.#trouble || this.#list.length === 0 ? html`<p class="muted">${this.#trouble ?? "None yet."}</p>` : nothing}
-      ${this.#list.length === this.#limit && this.#limit < longest ? html`<button class="quiet" @click=${more}>Show more</button>` : nothing}
-    </nav>`;
-  }
+export function closeDrawer(): void {
+  document.getElementById("sidebar")?.togglePopover(false);
 }
 
-function age(time: string): string {
-  const minutes = Math.floor((Date.now() - Date.parse(time)) / 60_000);
-  if (minutes < 1) return "now";
-  if (minutes < 60) return `${minutes}m`;
-  return minutes < 24 * 60 ? `${Math.floor(minutes / 60)}h` : `${Math.floor(minutes / (24 * 60))}d`;
-}
-
-export const brand = html`<div class="brand"><img src="console/icon.svg" alt="" />agentbridge</div>`;
-
-export function drawSidebar(agents: Agent[], route: Route, threads?: Threads) {
-  const item = ({ name, kind, health }: Agent) =>
+export function drawSidebar(agents: Agent[], route: Route, inbox: Inbox, me?: Me, threads?: Threads) {
+  const inAgent = !route.view || route.view === "about";
+  const agentItem = ({ name, kind, health }: Agent) =>
     html`<li>
-      <a href=${address({ agent: name, about: route.about })} aria-current=${name === route.agent}>
+      <a
+        href=${address({ agent: name, view: inAgent ? route.view : undefined })}
+        aria-current=${inAgent && name === route.agent}
+      >
         <span class="dot ${health.state}" role="img" aria-label=${health.state}></span>
         <span class="gist">${name}</span><code>${kind}</code>
       </a>
     </li>`;
-  const signOut = () => {
-    session.token = null;
-    location.reload();
-  };
-  return html`<aside>
+  const viewItem = (view: "inbox" | "usage" | "audit", name: string, count = 0) =>
+    html`<a href=${address({ ...route, view })} aria-current=${route.view === view}>
+      ${icon(view)}<span class="gist">${name}</span>${count > 0 ? html`<span class="badge">${count}</span>` : nothing}
+    </a>`;
+  const follow = ({ target }: { target: Element }) => target.closest("a") && closeDrawer();
+  return html`<aside id="sidebar" popover @click=${follow}>
     ${brand}
+    <nav aria-label="Console">
+      <a id="new" href=${address({ agent: route.agent })} title="New thread (Ctrl+Shift+O)">${icon("plus")} New</a>
+      ${inbox.forbidden ? nothing : viewItem("inbox", "Inbox", inbox.count)}
+      ${me?.sign_in ? [viewItem("usage", "Usage"), viewItem("audit", "Audit trail")] : nothing}
+    </nav>
     <nav class="agents" aria-label="Agents">
-      <header><h2>Agents</h2></header>
+      <h2>Agents</h2>
       <ul>
-        ${agents.map(item)}
+        ${agents.map(agentItem)}
       </ul>
     </nav>
-    ${threads?.draw(route.thread)}
+    ${threads?.draw(inAgent ? route.thread : undefined)}
     <footer>
       <a href="console/licenses.txt">Licences</a><span class="spacer"></span>
-      ${session.token ? html`<button class="quiet" @click=${signOut}>Sign out</button>` : nothing}
+      ${
+        session.signedIn
+          ? html`<button class="quiet" title=${me?.principal ?? nothing} @click=${session.end}>Sign out</button>`
+          : nothing
+      }
       ${iconButton("theme", "Switch between light and dark", switchTheme)}
     </footer>
   </aside>`;

@@ -11,6 +11,7 @@ export function snippets(name: string, urls: Record<string, string>, signed: boo
   const headers = signed ? ["headers: { Authorization: `Bearer ${token}` }"] : [];
   const options = (indent: string, first: string) =>
     `{\n${[first, ...headers].map((line) => `${indent}  ${line},\n`).join("")}${indent}}`;
+  const origin = `// For a page at another address, start the bridge with that address: --allow-origin http://localhost:3000\n`;
   const curl = (address: string, header: string, body: object) =>
     [
       `curl -N ${shell(address)}`,
@@ -23,7 +24,7 @@ export function snippets(name: string, urls: Record<string, string>, signed: boo
   return {
     aisdk: {
       title: "AI SDK",
-      code: `import { useChat } from "@ai-sdk/react";
+      code: `${origin}import { useChat } from "@ai-sdk/react";
 import { DefaultChatTransport, lastAssistantMessageIsCompleteWithApprovalResponses } from "ai";
 
 const chat = useChat({
@@ -33,7 +34,7 @@ const chat = useChat({
     },
     agui: {
       title: "AG-UI",
-      code: `import { HttpAgent } from "@ag-ui/client";
+      code: `${origin}import { HttpAgent } from "@ag-ui/client";
 
 const agent = new HttpAgent(${options("", `url: ${url("agui")}`)});
 agent.addMessage({ id: crypto.randomUUID(), role: "user", content: "Hello" });
@@ -45,8 +46,8 @@ const { newMessages } = await agent.runAgent();`,
         jsonrpc: "2.0",
         id: 1,
         method: "SendStreamingMessage",
-        params: { message: { messageId: "m1", role: "ROLE_USER", parts: [{ text: "Hello" }] } },
-      }),
+        params: { message: { messageId: "NEW_ID", role: "ROLE_USER", parts: [{ text: "Hello" }] } },
+      }).replace('"NEW_ID"', () => `"'"$(date +%s)-$$-$RANDOM"'"`), // an id that was used before gets its old reply
     },
     acp: {
       title: "ACP",

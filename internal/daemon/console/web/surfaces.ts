@@ -12,10 +12,24 @@ export function drawSurface(messages: Message[], send: (message: Message) => voi
   const processor = new MessageProcessor([basicCatalog], (action) => send({ version: "1.0", action }));
   processor.processMessages(messages as never);
   const holder = Object.assign(document.createElement("div"), { className: "surface" });
+  new MutationObserver(() => labelFields(holder)).observe(holder, {
+    childList: true,
+    characterData: true,
+    subtree: true,
+  });
   for (const surface of processor.model.surfacesMap.values())
     if (surface.componentsModel.get("root"))
       render(renderA2uiNode(new ComponentContext(surface, "root"), basicCatalog), holder);
   return holder;
+}
+
+/** The renderer puts a label beside its field, and does not tie the two. */
+function labelFields(holder: HTMLElement): void {
+  for (const label of holder.querySelectorAll("label")) {
+    if (label.control) continue;
+    const fields = label.parentElement?.querySelectorAll<HTMLInputElement>("input, textarea") ?? [];
+    for (const field of fields) if (field.labels?.length === 0) field.ariaLabel = label.textContent;
+  }
 }
 
 // The renderer takes only a string. This one is written by the browser, from elements that we made.

@@ -8,12 +8,12 @@ export interface Entry {
   frames: Frame[];
 }
 
-/** What the agent sent, and what the client got before the agent's next frame; or else a report. */
+/** What the agent sent, and what the client got before the agent's next frame; or else a request or a report. */
 export interface Row {
   ms: number;
   agent: Entry[];
   client: Entry[];
-  report?: Frame;
+  alone?: Frame;
 }
 
 export function rowsOf(frames: Frame[]): Row[] {
@@ -21,11 +21,11 @@ export function rowsOf(frames: Frame[]): Row[] {
   for (const frame of frames) {
     const { ms, kind } = frame;
     let row = rows.at(-1);
-    if (kind === "repair" || kind === "loss") {
-      rows.push({ ms, agent: [], client: [], report: frame });
+    if (kind !== "agent" && kind !== "client") {
+      rows.push({ ms, agent: [], client: [], alone: frame });
       continue;
     }
-    if (!row || row.report || (kind === "agent" && row.client.length > 0))
+    if (!row || row.alone || (kind === "agent" && row.client.length > 0))
       rows.push((row = { ms, agent: [], client: [] }));
     append(row[kind], entryOf(frame));
   }
@@ -33,7 +33,7 @@ export function rowsOf(frames: Frame[]): Row[] {
   for (const row of rows) {
     const last = folded.at(-1);
     const continues = (side: "agent" | "client") => row[side].every(({ name }) => name === last?.[side].at(-1)?.name);
-    if (!last || row.report || !continues("agent") || !continues("client")) folded.push(row);
+    if (!last || row.alone || !continues("agent") || !continues("client")) folded.push(row);
     else for (const side of ["agent", "client"] as const) for (const entry of row[side]) append(last[side], entry);
   }
   return folded;

@@ -34,7 +34,15 @@ const paths = {
   retry: "M19 12a7 7 0 11-2.5-5.4M17 3v4h-4",
   theme: "M20 14.5A8.5 8.5 0 019.5 4 8.5 8.5 0 1020 14.5z",
   columns: "M4 5h16v14H4zM13 5v14",
+  menu: "M4 7h16M4 12h16M4 17h16",
+  rename: "M5 19l1-4L16 5l3 3L9 18zM14 7l3 3",
+  save: "M12 4v11M7 10l5 5 5-5M5 20h14",
+  inbox: "M4 13l2-8h12l2 8v6H4zM4 13h5l1 2h4l1-2h5",
+  usage: "M6 19v-7M12 19V5M18 19v-10",
+  audit: "M6 4h12v16H6zM9 9h6M9 13h6",
 };
+
+export const brand = html`<div class="brand"><img src="console/icon.svg" alt="" />agentbridge</div>`;
 
 export function icon(name: keyof typeof paths): TemplateResult {
   return html`<svg class="icon" viewBox="0 0 24 24" aria-hidden="true">${svg`<path d=${paths[name]} />`}</svg>`;
@@ -70,6 +78,17 @@ export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }
 
-export function pretty(value: unknown): string {
-  return typeof value === "string" ? value : JSON.stringify(value, null, 2);
+export function field(label: string, value: unknown) {
+  if (value === undefined) return nothing;
+  return html`<div class="field">
+    <span>${label}</span>
+    <pre tabindex="0">${typeof value === "string" ? value : JSON.stringify(value, null, 2)}</pre>
+  </div>`;
+}
+
+export function age(time: string): string {
+  const minutes = Math.floor((Date.now() - Date.parse(time)) / 60_000);
+  if (minutes < 1) return "now";
+  if (minutes < 60) return `${minutes}m`;
+  return minutes < 24 * 60 ? `${Math.floor(minutes / 60)}h` : `${Math.floor(minutes / (24 * 60))}d`;
 }
