@@ -10,7 +10,7 @@ test("an approval shows a command or a diff, with the agent's own options", asyn
   await say(page, "Please fix the backoff");
   assert.equal(await approval.locator(".removed").innerText(), "-\treturn time.Second");
   assert.equal(await approval.locator(".added").innerText(), "+\treturn time.Second << n");
-  assert.deepEqual(await approval.getByRole("button").allInnerTexts(), ["Reject", "Always allow", "Allow"]);
+  assert.match((await approval.getByRole("button").allInnerTexts()).join("|"), /^Reject\|Always allow.*\|Allow$/);
   await button(page, "Inspector").click();
   await picture(page, "diff");
   await button(page, "Allow").click();

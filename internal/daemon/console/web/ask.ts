@@ -16,10 +16,20 @@ const kinds = {
   sign_in: { name: "Sign-in", state: "Needs you to sign in", draw: drawSignIn },
 };
 
+/** When an ask is answered the next takes its place, and the second click of a double one must not answer that. */
+const singleClicksOnly = {
+  capture: true,
+  handleEvent(event: MouseEvent) {
+    if (event.detail < 2 || !(event.target as Element).closest("button")) return;
+    event.preventDefault();
+    event.stopPropagation();
+  },
+};
+
 /** An ask never changes, and drawing it again would lose what the user has typed. */
 export function drawAsk(ask: Ask, disabled: boolean, send: Send) {
   const { name, state, draw } = kinds[ask.kind];
-  return html`<fieldset class="card ask" aria-label=${name} ?disabled=${disabled}>
+  return html`<fieldset class="card ask" aria-label=${name} ?disabled=${disabled} @click=${singleClicksOnly}>
     <header>
       ${ask.tool ? html`<code>${ask.tool}</code>` : html`<strong>${name}</strong>`}
       <span class="gist">${ask.tool_title}</span><span class="state degraded">${state}</span>

@@ -42,11 +42,8 @@ export class Inbox {
     redraw();
     await sendAnswer(ask.agent, ask.thread, ask, answer).catch((error) => (this.#trouble = messageOf(error)));
     await this.refresh();
-    // The next ask moves up, and the second click of a double one must not answer it.
-    setTimeout(() => {
-      this.#answering = false;
-      redraw();
-    }, 500);
+    this.#answering = false;
+    redraw();
   }
 
   draw() {
