@@ -125,6 +125,10 @@ function replyTo(api: API, body: string): Reply | undefined {
       return { text: "So far and ", hangs: true };
     case "shell":
       return calling(api.shell(`touch ${argument}`));
+    case "script":
+      return calling(api.shell(`sh ${argument}.sh`));
+    case "git":
+      return calling(api.shell(`git ${argument}`));
     case "shells":
       return calling(api.shell(`touch ${argument}a`), api.shell(`touch ${argument}b`));
     case "write":
