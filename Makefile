@@ -55,10 +55,10 @@ frameworks-ci: build interop/node_modules
 
 # Real coding agents against a scripted model. They take 1.4 GB on disk, so CI has only Gemini CLI.
 live: build interop/node_modules
-	cd interop/live && npm ci && AGENTBRIDGE=$(CURDIR)/bin/agentbridge node --test live.test.ts
+	cd interop/live && npm ci && AGENTBRIDGE=$(CURDIR)/bin/agentbridge node --test live.test.ts team.test.ts
 
 live-ci: build interop/node_modules
-	cd interop/live && npm ci --omit=dev && AGENTS=gemini-cli AGENTBRIDGE=$(CURDIR)/bin/agentbridge node --test live.test.ts
+	cd interop/live && npm ci --omit=dev && AGENTS=gemini-cli AGENTBRIDGE=$(CURDIR)/bin/agentbridge node --test live.test.ts team.test.ts
 
 # The official MCP conformance suite, as far as it applies.
 conformance: build interop/node_modules

@@ -14,6 +14,8 @@ export interface Issuer extends Listener {
   /** The life of the next access tokens, in seconds. */
   life: number;
   revocations: number;
+  /** Where on loopback to read each client ID metadata document. The issuer fetches nothing else. */
+  documents: Map<string, string>;
 }
 
 export const machine = { client_id: "machine", client_secret: "the machine's secret: 100% + more" };
@@ -21,7 +23,14 @@ export const machine = { client_id: "machine", client_secret: "the machine's sec
 /** It issues JWTs for whichever resource is asked for, and rotates refresh tokens. */
 export async function startIssuer(...clients: ClientMetadata[]): Promise<Issuer> {
   const listener = await listen((request, response) => void handle(request, response));
-  const issuer: Issuer = { ...listener, grants: [], secrets: [machine.client_secret], life: 3600, revocations: 0 };
+  const issuer: Issuer = {
+    ...listener,
+    grants: [],
+    secrets: [machine.client_secret],
+    life: 3600,
+    revocations: 0,
+    documents: new Map(),
+  };
   const key = generateKeyPairSync("rsa", { modulusLength: 2048 }).privateKey.export({ format: "jwk" });
   const provider = new Provider(issuer.url, {
     jwks: { keys: [key] },
@@ -32,7 +41,12 @@ export async function startIssuer(...clients: ClientMetadata[]): Promise<Issuer>
     issueRefreshToken: (_, client, code) =>
       client.grantTypeAllowed("refresh_token") && (code.scopes.has("offline_access") || client.clientId === "console"),
     clientBasedCORS: (_, origin) => new URL(origin).hostname === "127.0.0.1",
+    fetch: async (url) => {
+      const place = issuer.documents.get(String(url));
+      return place ? fetch(place) : new Response(null, { status: 404 });
+    },
     features: {
+      clientIdMetadataDocument: { enabled: true, ack: "draft-03" },
       clientCredentials: { enabled: true },
       deviceFlow: { enabled: true },
       registration: { enabled: true },

@@ -23,13 +23,16 @@ const inner = await startBridge({
 });
 const folder = await mkdtemp(join(tmpdir(), "agentbridge-logins-"));
 const demo = `${inner.url}/agents/demo`;
+const document = "https://bridge.example/oauth/client.json";
 const config = {
+  public_url: new URL(document).origin,
   logins: folder,
   log_level: "debug",
   agents: {
     code: `agui:${demo}/agui`,
     device: `a2a:${demo}`,
     tool: { target: `mcp:${inner.url}/mcp#delegate_task`, argument: "task", arguments: { agent_name: "demo" } },
+    described: { target: `agui:${demo}/agui`, oauth: { client_metadata_url: document } },
     daemon: { target: `aisdk:${demo}/aisdk`, oauth: { grant: "client_credentials", issuer: issuer.url, ...machine } },
   },
 };
@@ -106,6 +109,13 @@ test("the device flow signs in to an agent that has a card", async () => {
   assert.match(await say("device"), answered);
   assert.match(await health("device"), /"available"/);
   await logged(inner, /"principal":"bob"/);
+});
+
+test("the bridge's metadata document stands in for a registration", async () => {
+  issuer.documents.set(document, `${outer.url}/oauth/client.json`);
+  await command("erin", "login", "described", "--no-browser");
+  assert.ok(printed.includes(`client_id=${encodeURIComponent(document)}`));
+  assert.match(await say("described"), answered);
 });
 
 test("client credentials need no person", async () => {

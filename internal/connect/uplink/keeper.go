@@ -129,6 +129,13 @@ func (k *Keeper[S]) Release() {
 	}
 }
 
+// InUse reports whether a call, or work in the background, keeps the link from being idle.
+func (k *Keeper[S]) InUse() bool {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return k.users > 0
+}
+
 // StopIfAlone closes the link if nobody but the caller uses it.
 func (k *Keeper[S]) StopIfAlone() { k.stopIfUsers(1) }
 
