@@ -27,7 +27,7 @@ linters:
         bridge:
           list-mode: lax
           files: ["**/bridge/*.go", "!$test"]
-          allow: [agentbridge/model, agentbridge/internal/audit, agentbridge/internal/store, agentbridge/internal/wire/standin, agentbridge/codecs/a2ui]
+          allow: [agentbridge/model, agentbridge/internal/audit, agentbridge/internal/memory, agentbridge/internal/store, agentbridge/internal/wire/delta, agentbridge/internal/wire/standin, agentbridge/codecs/a2ui]
           deny:
             - {pkg: agentbridge, desc: the core knows only the model and its store and surfaces}
         codecs:

@@ -40,6 +40,9 @@ func (t *thread) resume(ctx context.Context, req *Request, d decision) (int, err
 	switch {
 	case len(u.normalizer.Asks()) > 0:
 		u.normalizer.Push(model.End{Outcome: model.Paused}) // the agent gets its answers all at once
+		if t.calling() {
+			t.call.keepWaiting()
+		}
 	case movedOn:
 		t.hangUp(nil)
 		t.launch(u, req, start)

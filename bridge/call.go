@@ -5,6 +5,7 @@ import (
 	"context"
 	"iter"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/google/uuid"
@@ -26,6 +27,7 @@ type call struct {
 	previous *call          // until this one has been started
 	mailbox  mailbox
 	surfaces *canvas
+	standIn  atomic.Pointer[model.StandIn] // see model.Call.DeferFiles
 	// underWay says that the agent has had the run's request before this call, or while inside it.
 	// No failure can then count as undelivered.
 	underWay bool
@@ -104,7 +106,7 @@ func (c *call) input(start model.RunStart) model.Call {
 	t, req := c.thread, c.request
 	in := model.Call{
 		Request: req.Request, Principal: t.key.Principal, Answers: c.answers, Checkpoint: t.head.Checkpoint, Replaced: t.head.Replaced,
-		History: c.history(), Wait: c.mailbox.wait, Batch: c.setBatching, Thread: t.handle(),
+		History: c.history(), DeferFiles: c.deferFiles, Wait: c.mailbox.wait, Batch: c.setBatching, Thread: t.handle(),
 	}
 	in.ThreadID, in.RunID, in.State = t.agentThreadID(), cmp.Or(start.RunID, c.turn.lastRun().ID), start.State
 	if !start.Spoken {
@@ -177,14 +179,19 @@ func (c *call) read(agent Agent, begin method, in model.Call) (err error) {
 	} else {
 		events = run(c.ctx)
 	}
+	var room replyRoom
+	defer room.release()
 	for event, err := range events {
 		if err != nil {
 			return err
 		}
-		wanted := false
-		c.thread.update(func() { wanted = c.receive(event) })
+		wanted, size := false, 0
+		c.thread.update(func() { wanted, size = c.receive(event), c.turn.size })
 		if !wanted {
 			break
+		}
+		if err := room.reach(c.ctx, size); err != nil {
+			return err
 		}
 	}
 	return nil
@@ -222,6 +229,7 @@ func (t *thread) hangUp(cause error) {
 		return
 	}
 	c := t.call
+	c.logSurfaces()
 	c.hungUp = true
 	c.enterPhase(lingering)
 	c.post(t.head.Outbox.take()...)

@@ -16,8 +16,11 @@ func EventsOf(change store.Change) map[int][]model.ChatEvent {
 	}
 	events := map[int][]model.ChatEvent{}
 	for turn, record := range records {
-		var err error
-		if events[turn], err = appendEvents(nil, record); err != nil {
+		opened, err := openRecord(turn, record)
+		if err == nil {
+			events[turn], err = new(logReader).read(nil, opened, nil)
+		}
+		if err != nil {
 			panic(err)
 		}
 	}

@@ -14,19 +14,24 @@ import (
 func (c *call) history() func() ([]model.Message, error) {
 	t, req := c.thread, c.request
 	ref, current := t.ref, slices.Clip(c.turn.events)
-	heads := make([]turnHead, c.turn.seq+1)
-	for i := range heads {
-		heads[i] = t.turns[i].head
+	type summary struct{ dropped, asked bool }
+	turns := make([]summary, c.turn.seq+1)
+	for i, u := range t.turns[:len(turns)] {
+		turns[i] = summary{dropped: u.head.Dropped, asked: len(u.head.Asks) > 0}
 	}
 	system, replies := systemMessages(req.Messages), req.replies
 	return func() ([]model.Message, error) {
-		logs, err := t.bridge.readLogs(c.ctx, ref, len(heads)-1)
+		from := loading{bridge: t.bridge, ref: ref, depth: conversation, turns: func(seq int) bool { return !turns[seq].dropped }}
+		if standIn := c.standIn.Load(); standIn != nil {
+			from.standIn = *standIn
+		}
+		logs, err := from.logs(c.ctx, len(turns)-1)
 		if err != nil {
 			return nil, err
 		}
 		var storedSystem, messages []model.Message
 		for i, log := range append(logs, current) {
-			if heads[i].Dropped {
+			if turns[i].dropped {
 				continue
 			}
 			turn := model.Transcript(log)
@@ -34,7 +39,7 @@ func (c *call) history() func() ([]model.Message, error) {
 				storedSystem, turn = found, slices.DeleteFunc(turn, isSystem)
 			}
 			// Only the stored turn has the questions and answers as the agent knows them.
-			if len(heads[i].Asks) == 0 {
+			if !turns[i].asked {
 				turn = withClientReplies(turn, replies)
 			}
 			messages = append(messages, turn...)
@@ -44,6 +49,11 @@ func (c *call) history() func() ([]model.Message, error) {
 		}
 		return slices.Concat(admitted(system), messages), nil
 	}
+}
+
+func (c *call) deferFiles(standIn model.StandIn) (undo func()) {
+	before := c.standIn.Swap(&standIn)
+	return func() { c.standIn.Store(before) }
 }
 
 // withClientReplies puts in the replies that the client has rewritten. Where both

@@ -1,6 +1,11 @@
 package bridge
 
-import "agentbridge/model"
+import (
+	"context"
+
+	"agentbridge/internal/memory"
+	"agentbridge/model"
+)
 
 // count makes the turn's next run count against the limits.
 func (u *turn) count(limited bool) error {
@@ -47,6 +52,52 @@ func (b *Bridge) releaseRun(principal string) {
 	}
 }
 
+// A replyRoom has an agent wait while its reply does not fit the budget of memory.
+type replyRoom struct {
+	covered int
+	granted func()
+}
+
+// reach asks for the next stretch of a reply that has come to this size. A longer reply asks for more, and so fails sooner.
+func (r *replyRoom) reach(ctx context.Context, size int) (err error) {
+	if size < memory.Small || size <= r.covered {
+		return nil
+	}
+	r.release()
+	stretch := max(memory.Small, size/16)
+	r.covered = size + stretch
+	r.granted, err = memory.Process.Admit(ctx, 2*stretch)
+	return err
+}
+
+func (r *replyRoom) release() {
+	if r.granted != nil {
+		r.granted()
+	}
+}
+
+// keepWaiting follows the pause of a call whose agent waits inside it. That may last for
+// days, so it counts as a run, and keeps of its request only what the rest of the reply needs.
+func (c *call) keepWaiting() {
+	_ = c.turn.count(false) // with no limit it cannot fail
+	req := *c.request
+	req.Messages = systemMessages(req.Messages)
+	if c.request.acts() {
+		req.Messages = append(req.Messages, c.request.Messages[len(c.request.Messages)-1])
+	}
+	req.Context, req.State, req.Native, req.Answers, req.replies, req.sent = nil, nil, nil, nil, nil, nil
+	if len(req.Properties) > largeJSON {
+		req.Properties = nil
+	}
+	c.request = &req
+}
+
+// givesWay reports whether a new message would end a call that counts as a run, and so take its place.
+func (t *thread) givesWay() bool {
+	current := t.current()
+	return current != nil && current.counted && current.asking() && !t.bridge.isDraining()
+}
+
 func reached(count, limit int) bool { return limit > 0 && count >= limit }
 
 // weight is roughly what an event of the agent's costs in memory.
@@ -63,6 +114,12 @@ func weight(event model.ChatEvent) int {
 		return overhead + len(e.Text)
 	case model.File:
 		return overhead + len(e.Base64) + len(e.URL) + extraWeight(e.Extra)
+	case model.ToolProgress:
+		return overhead + len(e.Output) + extraWeight(e.Extra)
+	case model.Surface:
+		return overhead + len(e.Whole) + len(e.Change) + extraWeight(e.Extra)
+	case model.StateSnapshot:
+		return overhead + len(e.Value) + extraWeight(e.Extra)
 	case model.RunStart, model.Accepted, model.End, nil: // once in a run
 		return 0
 	default:

@@ -9,13 +9,14 @@ import (
 	"agentbridge/model"
 )
 
-// A log is the published events of a turn. It only grows, so a follower reads a
+// A log is the published events of a turn. Its events keep their places, so a follower reads a
 // snapshot with no lock, and one that is slow holds up nobody.
 type log struct {
 	mu        sync.Mutex
 	events    []model.ChatEvent
 	followers []*follower // replaced, never changed
 	stored    int64       // the epoch that it was loaded up to
+	reader    logReader   // that it was loaded with
 	failed    bool        // its ending is this process's own, and not the store's
 }
 
@@ -114,7 +115,7 @@ func (f *follower) offer(events []model.ChatEvent) (waits bool) {
 		return false
 	}
 	if batch := events[f.next:]; len(batch) > 0 {
-		f.next, f.wrote, f.backlog = len(events), true, !f.sink.TryWrite(batch)
+		f.next, f.wrote, f.backlog = len(events), true, !f.sink.TryWrite(thin(batch))
 	}
 	return !f.backlog
 }
@@ -148,10 +149,10 @@ func (l *log) follow(ctx context.Context, from, until int, sink Sink) error {
 		search := min(max(f.next, until), len(events))
 		end := slices.IndexFunc(events[search:], isEnd)
 		if end >= 0 {
-			return sink.Write(events[f.next : search+end+1])
+			return sink.Write(thin(events[f.next : search+end+1]))
 		}
 		if batch := events[min(f.next, len(events)):]; len(batch) > 0 || f.backlog || due {
-			if err := sink.Write(batch); err != nil {
+			if err := sink.Write(thin(batch)); err != nil {
 				return err
 			}
 			f.next, f.backlog, f.wrote = f.next+len(batch), false, true

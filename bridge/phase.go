@@ -91,6 +91,7 @@ func (c *call) pause() {
 	c.describeSurfaces(false)
 	n.Push(model.End{Outcome: model.Paused})
 	c.enterPhase(blocked)
+	c.keepWaiting()
 	c.thread.advance(c.ctx)
 }
 

@@ -2,6 +2,7 @@ package bridge
 
 import (
 	"context"
+	"slices"
 
 	"agentbridge/model"
 )
@@ -33,6 +34,23 @@ func (b *Bridge) Turn(ctx context.Context, principal, agent, id string) (*Run, e
 		return nil, err
 	}
 	return b.lookUp(ctx, key, id, lastRun)
+}
+
+// TurnsOf is [Bridge.Turn] for several turns of one thread, which is loaded once. It leaves out those that are not there.
+func (b *Bridge) TurnsOf(ctx context.Context, key ThreadKey, ids []string) (runs map[string]*Run, err error) {
+	err = b.visit(ctx, key, func(t *thread) (err error) {
+		runs = map[string]*Run{}
+		for _, u := range t.turns {
+			if !slices.Contains(ids, u.id) {
+				continue
+			}
+			if runs[u.id], err = u.view(ctx, len(u.head.Runs)-1); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	return runs, err
 }
 
 const lastRun = -1
@@ -105,13 +123,13 @@ func (t *thread) turnLogs(ctx context.Context, wanted func(*turn) bool) (turns [
 	for end > 0 && !wanted(t.turns[end-1]) {
 		end--
 	}
-	logs, err := t.bridge.readLogs(ctx, t.ref, end)
+	logs, err := loading{bridge: t.bridge, ref: t.ref, turns: func(seq int) bool { return wanted(t.turns[seq]) && t.turns[seq].log == nil }}.logs(ctx, end)
 	if err != nil {
 		return nil, err
 	}
 	for i, u := range t.turns[:end] {
 		if u.log != nil {
-			logs[i] = u.log.snapshot()
+			logs[i] = thin(u.log.snapshot())
 		}
 		if wanted(u) && len(logs[i]) > 0 {
 			turns = append(turns, TurnLog{ID: u.id, Status: u.status, Events: logs[i]})

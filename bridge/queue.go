@@ -25,7 +25,7 @@ func (t *thread) enqueue(ctx context.Context, req *Request, d decision) (*turn, 
 	if err != nil {
 		return nil, err
 	}
-	if err := b.reserveRun(t.key.Principal, true); err != nil {
+	if err := b.reserveRun(t.key.Principal, !t.givesWay()); err != nil {
 		return nil, err
 	}
 

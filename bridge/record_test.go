@@ -101,9 +101,13 @@ func TestEveryFieldIsReadBack(t *testing.T) {
 		if !isEvent {
 			continue // a part, which RunStart holds
 		}
-		got, err := appendEvents(nil, slices.Concat(encodeEvents([]model.ChatEvent{event})...))
-		if diff := cmp.Diff([]model.ChatEvent{event}, got); err != nil || diff != "" {
-			t.Errorf("%s: %v\n%s", name, err, diff)
+		large := model.File{Base64: strings.Repeat("AAAA", largeFile)}
+		for _, events := range [][]model.ChatEvent{{event}, {event, large}} {
+			log := newStoredLog(t)
+			log.add(events...)
+			if diff := cmp.Diff(events, log.read(loading{})); diff != "" {
+				t.Errorf("%s:\n%s", name, diff)
+			}
 		}
 	}
 	for _, head := range headTypes {

@@ -49,7 +49,7 @@ func (u *turn) view(ctx context.Context, n int) (*Run, error) {
 	}
 	run.Joined = run.start < len(u.log.snapshot())
 	if t.isElsewhere() && u.active() {
-		run.log, run.tail = &log{events: u.log.snapshot(), stored: u.log.stored}, u.newTail()
+		run.log, run.tail = &log{events: u.log.snapshot(), stored: u.log.stored, reader: u.log.reader}, u.newTail()
 	}
 	return run, nil
 }

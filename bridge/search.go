@@ -76,8 +76,8 @@ func (b *Bridge) indexEntry(ctx context.Context, key store.Key) (store.IndexEntr
 	if err != nil {
 		return store.IndexEntry{}, storeFailed(err)
 	}
-	logs, err := b.readLogs(ctx, thread.Ref, len(thread.Turns))
-	if err != nil && b.store.Check(ctx) != nil {
+	logs, err := loading{bridge: b, ref: thread.Ref, depth: words, essential: true}.logs(ctx, len(thread.Turns))
+	if err != nil && (model.AsError(err, model.Internal).Kind == model.Overloaded || b.store.Check(ctx) != nil) {
 		return store.IndexEntry{}, err
 	}
 	var head threadHead

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"time"
 
 	"agentbridge/codecs/a2ui"
 	"agentbridge/model"
@@ -17,6 +18,9 @@ type canvas struct {
 	changed []model.Surface
 	// reshaped names those among them whose components changed. New data alone, such as a confirmation, asks nothing again.
 	reshaped []string
+	// timer is set while changes are being gathered, and logged is when the last were logged.
+	timer  *time.Timer
+	logged time.Time
 }
 
 // canvas reads the logs that have surfaces, when a call first needs them.
@@ -47,18 +51,49 @@ func withSurface(surfaces []model.Surface, surface model.Surface) []model.Surfac
 	return append(slices.DeleteFunc(surfaces, func(s model.Surface) bool { return s.ID == surface.ID }), surface)
 }
 
+// A surface is written whole at each change, so the changes to a large one are gathered:
+// for a millisecond for each kB that it has.
+const (
+	smallestGathered = 16 << 10
+	gatherTime       = time.Microsecond // for each byte
+	longestGathering = time.Second
+)
+
 // draw takes the agent's A2UI messages into the log.
 func (c *call) draw(data model.Data) {
 	canvas := c.canvas()
-	for _, event := range canvas.Apply(data, c.request.Renderer.Version) {
+	reports, size := canvas.Take(data)
+	for _, report := range reports {
+		c.turn.normalizer.Push(report)
+	}
+	wait := min(time.Duration(size)*gatherTime, longestGathering) - time.Since(canvas.logged)
+	switch {
+	case size < smallestGathered || wait <= 0:
+		c.logSurfaces()
+	case canvas.timer == nil:
+		canvas.timer = time.AfterFunc(wait, func() { c.thread.update(c.logSurfaces) })
+	}
+}
+
+// logSurfaces logs the changes that have been gathered.
+func (c *call) logSurfaces() {
+	canvas := c.surfaces
+	if canvas == nil {
+		return
+	}
+	if canvas.timer != nil {
+		canvas.timer.Stop()
+	}
+	for _, event := range canvas.Changed(c.request.Renderer.Version) {
 		if surface, ok := event.(model.Surface); ok {
 			canvas.changed = withSurface(canvas.changed, surface)
-			if bytes.Contains(surface.Change, []byte(`"components":`)) {
+			if bytes.Contains(surface.Change, []byte(`"components":`)) && !slices.Contains(canvas.reshaped, surface.ID) {
 				canvas.reshaped = append(canvas.reshaped, surface.ID)
 			}
 		}
 		c.turn.normalizer.Push(event)
 	}
+	canvas.timer, canvas.logged = nil, time.Now()
 }
 
 // describeSurfaces comes before a run's ending. It gives a client that may not draw
@@ -67,6 +102,7 @@ func (c *call) describeSurfaces(finished bool) {
 	if c.surfaces == nil {
 		return
 	}
+	c.logSurfaces()
 	changed, reshaped, renderer, n := c.surfaces.changed, c.surfaces.reshaped, c.request.Renderer, c.turn.normalizer
 	c.surfaces.changed, c.surfaces.reshaped = nil, nil
 	if renderer.Version != model.NoUI && (renderer.Version != "" || c.request.acts()) {

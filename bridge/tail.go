@@ -2,7 +2,6 @@ package bridge
 
 import (
 	"context"
-	"math"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -49,11 +48,12 @@ func (t *tail) feed(ctx context.Context, l *log) {
 			watched = time.Now()
 			deleted = t.watch(ctx)
 		}
-		events, last, err := b.readLog(ctx, t.ref, t.seq, l.stored, math.MaxInt64)
-		if err == nil && len(events) > 0 {
-			l.stored = last
-			l.publish(append(l.events, events...))
-			t.running.Store(true)
+		// After a failure, the next round reads the same records.
+		if records, _ := b.store.Records(ctx, t.ref, t.seq, t.seq, l.stored); len(records) > 0 {
+			if events, err := (loading{bridge: b, ref: t.ref, essential: true}).extend(ctx, l, records); err == nil {
+				l.publish(events)
+				t.running.Store(true)
+			}
 		}
 		if deleted {
 			l.fail(model.Errorf(model.NotFound, "the thread was deleted"))

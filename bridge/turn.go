@@ -48,6 +48,10 @@ type turn struct {
 	saved       int // events
 	unsaved     int // bytes
 	headChanged bool
+	compactor   compactor
+	bases       bases
+	// usedIDs are those of the thread's other turns, once the run in progress has needed them.
+	usedIDs map[string]bool
 
 	// These concern the run in progress.
 	request  *Request // while it is queued
@@ -119,14 +123,15 @@ func (u *turn) open(ctx context.Context) error {
 	if u.log != nil {
 		return nil
 	}
-	events, after, err := u.thread.bridge.readLog(ctx, u.thread.ref, u.seq, 0, u.thread.epoch)
+	loaded, err := loading{bridge: u.thread.bridge, ref: u.thread.ref, essential: true}.log(ctx, u.seq, u.thread.epoch)
 	if err != nil {
 		return err
 	}
+	events := loaded.events
 	if len(events) == 0 {
 		return store.ErrConflict // the thread has been deleted since it was loaded
 	}
-	u.events, u.saved, u.log = events, len(events), &log{events: slices.Clip(events), stored: after}
+	u.events, u.saved, u.log = events, len(events), loaded
 	u.normalizer = model.NewNormalizer(u.record, u.taken)
 	u.normalizer.Restore(events)
 	u.reporter = u.thread.newReporter(u.lastRun().ID)
@@ -156,9 +161,26 @@ func (u *turn) hasAsked(id string) bool {
 // taken reports whether another turn has used an id. The asks of dropped turns
 // count too, so that an old answer never fits a new ask.
 func (u *turn) taken(id string) bool {
-	return slices.ContainsFunc(u.thread.turns, func(other *turn) bool {
-		return other != u && (slices.Contains(other.head.Asks, id) || !other.head.Dropped && slices.Contains(other.head.Calls, id))
-	})
+	if u.usedIDs == nil {
+		u.usedIDs = map[string]bool{}
+		for _, other := range u.thread.turns {
+			if other != u {
+				other.addIDs(u.usedIDs)
+			}
+		}
+	}
+	return u.usedIDs[id]
+}
+
+func (u *turn) addIDs(to map[string]bool) {
+	for _, id := range u.head.Asks {
+		to[id] = true
+	}
+	if !u.head.Dropped {
+		for _, id := range u.head.Calls {
+			to[id] = true
+		}
+	}
 }
 
 // record takes the normalizer's output into the log.
@@ -189,14 +211,15 @@ func (u *turn) record(event model.ChatEvent) {
 	case model.End:
 		event = u.ended(e)
 	}
-	u.events = append(u.events, event)
-	size := weight(event)
+	var replaces int
+	u.events, replaces = u.compactor.append(u.events, event)
+	size := weight(event) - replaces
 	u.size, u.unsaved = u.size+size, u.unsaved+size
 	u.touch()
 }
 
 func (u *turn) setStatus(status Status) {
-	u.status = status
+	u.status, u.usedIDs = status, nil
 	u.changeHead()
 }
 
@@ -337,9 +360,7 @@ func (u *turn) addTo(change *store.Change, now time.Time) {
 		change.Turns = append(change.Turns, row)
 	}
 	if u.saved < len(u.events) {
-		for _, piece := range encodeEvents(u.events[u.saved:]) {
-			change.Records = append(change.Records, store.Record{Turn: u.seq, Data: piece})
-		}
+		u.size += addRecord(change, u.seq, u.events[u.saved:], &u.bases)
 		u.saved, u.unsaved = len(u.events), 0
 	}
 }

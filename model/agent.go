@@ -3,6 +3,7 @@ package model
 import (
 	"context"
 	"errors"
+	"io"
 	"iter"
 	"net/http"
 )
@@ -90,6 +91,9 @@ type Call struct {
 	// History loads the whole conversation: system messages, New, and the reply
 	// so far, with Answers applied. It holds no approval that the bridge did not record.
 	History func() ([]Message, error)
+	// DeferFiles is optional. Until undo is called, History leaves large files of earlier turns
+	// in the store, and gives as their Base64 what standIn returns.
+	DeferFiles func(standIn StandIn) (undo func())
 	// Wait blocks until the ask that the agent gave this id is answered; see
 	// [Ask.Blocking]. It may be called from any goroutine.
 	Wait func(ctx context.Context, id string) (Answer, error)
@@ -103,6 +107,10 @@ type Call struct {
 	// Overtaken is closed when a message waits behind a turn that the agent began, which should then end soon.
 	Overtaken <-chan struct{}
 }
+
+// A StandIn returns the text that takes the place of a file's Base64. That has size bytes,
+// and can be read with open for as long as the call lasts.
+type StandIn func(size int, open func() io.Reader) string
 
 // Description is what an agent says of itself.
 type Description struct {

@@ -3,6 +3,7 @@ package model
 import (
 	"encoding/json"
 	"maps"
+	"slices"
 
 	jsonpatch "github.com/evanphx/json-patch/v5"
 )
@@ -52,6 +53,34 @@ func Patch(document, patch JSON) (JSON, error) {
 	if err != nil {
 		return nil, err
 	}
+	return apply(document, operations)
+}
+
+// patchEach applies patches in turn, and skips those that do not apply. Reading and writing
+// the document is most of the work, so it tries them all at once, and then each half.
+func patchEach(document JSON, patches []JSON) JSON {
+	var decoded []jsonpatch.Patch
+	for _, patch := range patches {
+		if operations, err := jsonpatch.DecodePatch(patch); err == nil {
+			decoded = append(decoded, operations)
+		}
+	}
+	var try func(patches []jsonpatch.Patch)
+	try = func(patches []jsonpatch.Patch) {
+		if patched, err := apply(document, slices.Concat(patches...)); err == nil {
+			document = patched
+		} else if half := len(patches) / 2; half > 0 {
+			try(patches[:half])
+			try(patches[half:])
+		}
+	}
+	if len(decoded) > 0 {
+		try(decoded)
+	}
+	return document
+}
+
+func apply(document JSON, operations jsonpatch.Patch) (JSON, error) {
 	if document == nil {
 		document = JSON(`{}`)
 	}

@@ -17,6 +17,7 @@ type Normalizer struct {
 	texts     map[textKey]*openText
 	openTexts []*openText
 	calls     map[string]*openCall // by the agent's id
+	callsByID map[string]*openCall // by ours
 	callOrder []*openCall
 	asks      []Ask
 	steps     []StepStart

@@ -30,19 +30,17 @@ func (c *openCall) denied() bool {
 func (n *Normalizer) addCall(context ToolCallContext) *openCall {
 	call := &openCall{ToolCallContext: context}
 	if n.calls == nil {
-		n.calls = map[string]*openCall{}
+		n.calls, n.callsByID = map[string]*openCall{}, map[string]*openCall{}
 	}
-	n.calls[call.Key], n.callOrder = call, append(n.callOrder, call)
+	n.calls[call.Key], n.callsByID[call.ID], n.callOrder = call, call, append(n.callOrder, call)
 	return call
 }
 
 // callByID finds a call by the id that the client knows. One that this turn does
 // not have gets a stand-in, so that a damaged log cannot stop the bridge.
 func (n *Normalizer) callByID(id string) *openCall {
-	for _, call := range slices.Backward(n.callOrder) {
-		if call.ID == id {
-			return call
-		}
+	if call := n.callsByID[id]; call != nil {
+		return call
 	}
 	return &openCall{}
 }
@@ -263,6 +261,10 @@ func (n *Normalizer) finishCalls(faulty bool) {
 		return !c.closed() && slices.Contains(n.run.ClientTools, c.Name) && c.Executor == ByClient
 	})
 	paused := len(n.asks) > 0 || n.owed || forClient
+	asking := map[string]bool{}
+	for _, ask := range n.asks {
+		asking[ask.Call.ID] = true
+	}
 	for _, call := range n.callOrder {
 		if call.closed() {
 			continue
@@ -275,7 +277,7 @@ func (n *Normalizer) finishCalls(faulty bool) {
 			n.completeInput(call, faulty)
 		}
 		switch {
-		case slices.ContainsFunc(n.asks, func(a Ask) bool { return a.Call.ID == call.ID }):
+		case asking[call.ID]:
 		case call.denied():
 			n.closeCall(call, *call.answer.Result())
 		case call.Executor == ByClient, call.Executor == "" && !call.asked && call.answer == nil && !paused:

@@ -10,7 +10,7 @@ import (
 // sent, and the reply. Answers given in words are left out, as they were never
 // messages to the agent; the calls that they settled show them.
 func Transcript(log []ChatEvent) []Message {
-	f := fold{texts: map[string]*foldedText{}, places: map[place]*Part{}}
+	f := fold{texts: map[string]*foldedText{}, places: map[place]*Part{}, shown: map[textKey][]*Part{}, patches: map[*Part][]JSON{}}
 	for _, event := range log {
 		f.add(event)
 	}
@@ -19,6 +19,11 @@ func Transcript(log []ChatEvent) []Message {
 			text.Text.Text = text.body.String()
 			*text.slot = text.Text
 		}
+	}
+	for slot, patches := range f.patches {
+		activity := (*slot).(Activity)
+		activity.Content = patchEach(activity.Content, patches)
+		*slot = activity
 	}
 	var messages []Message
 	for _, m := range f.messages {
@@ -37,21 +42,20 @@ func Transcript(log []ChatEvent) []Message {
 // State returns the shared state at the end of a turn's log. It skips a patch
 // that does not apply, as clients do.
 func State(log []ChatEvent) (state JSON) {
+	var patches []JSON
 	for _, event := range log {
 		switch e := event.(type) {
 		case RunStart:
 			if e.State != nil {
-				state = e.State
+				state, patches = e.State, nil
 			}
 		case StateSnapshot:
-			state = e.Value
+			state, patches = e.Value, nil
 		case StateDelta:
-			if patched, err := Patch(state, e.Patch); err == nil {
-				state = patched
-			}
+			patches = append(patches, e.Patch)
 		}
 	}
-	return state
+	return patchEach(state, patches)
 }
 
 type fold struct {
@@ -59,6 +63,10 @@ type fold struct {
 	reply    *foldedMessage
 	texts    map[string]*foldedText
 	places   map[place]*Part
+	// shown are the texts that a later one with their key would replace.
+	shown map[textKey][]*Part
+	// patches are those of each activity since it was last whole.
+	patches map[*Part][]JSON
 }
 
 // foldedMessage holds parts by reference, since later events change or remove them.
@@ -69,7 +77,6 @@ type foldedMessage struct {
 
 type foldedText struct {
 	Text
-	key  string
 	body strings.Builder
 	slot *Part
 }
@@ -119,16 +126,12 @@ func (f *fold) add(event ChatEvent) {
 			f.put(place{"data", e.Name, e.ID}, e)
 		}
 	case Activity:
-		f.put(place{kind: "activity", id: e.ID}, e)
+		delete(f.patches, f.put(place{kind: "activity", id: e.ID}, e))
 	case Surface:
 		f.put(place{kind: "surface", id: e.ID}, e)
 	case ActivityDelta:
 		if slot := f.places[place{kind: "activity", id: e.ID}]; slot != nil {
-			activity := (*slot).(Activity)
-			if patched, err := Patch(activity.Content, e.Patch); err == nil {
-				activity.Content = patched
-				*slot = activity
-			}
+			f.patches[slot] = append(f.patches[slot], e.Patch)
 		}
 	case Metadata:
 		f.reply.Metadata = mergeObjects(f.reply.Metadata, e.Value)
@@ -160,15 +163,16 @@ func (f *fold) start(start RunStart) {
 }
 
 func (f *fold) startText(start TextStart) {
+	key := textKey{start.Key, start.Reasoning}
 	if start.Replaces {
-		for _, earlier := range f.texts {
-			if earlier.key == start.Key && earlier.Reasoning == start.Reasoning {
-				*earlier.slot = nil
-			}
+		for _, slot := range f.shown[key] {
+			*slot = nil
 		}
+		delete(f.shown, key)
 	}
 	text := Text{ID: start.ID, Reasoning: start.Reasoning, Subagent: start.Subagent, Extra: start.Extra}
-	f.texts[start.ID] = &foldedText{Text: text, key: start.Key, slot: f.put(place{}, text)}
+	slot := f.put(place{}, text)
+	f.texts[start.ID], f.shown[key] = &foldedText{Text: text, slot: slot}, append(f.shown[key], slot)
 }
 
 // put adds a part to the reply, or replaces the one at a place that has an id.

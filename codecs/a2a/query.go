@@ -3,8 +3,8 @@ package a2a
 import (
 	"cmp"
 	"context"
-	"errors"
 	"math"
+	"slices"
 	"strconv"
 	"time"
 
@@ -47,15 +47,19 @@ func (t tasks) GetTask(_ context.Context, req *a2a.GetTaskRequest) (*a2a.Task, e
 	if err != nil {
 		return nil, forSDK(err)
 	}
-	task := taskOf(run, t.Settings(t.r), req.HistoryLength, ignore)
+	return t.show(run, req.HistoryLength), nil
+}
+
+func (t tasks) show(run *bridge.Run, historyLength *int) *a2a.Task {
+	task := taskOf(run, t.Settings(t.r), historyLength, ignore)
 	if run.Witnessed() {
-		body, _ := t.appendEvent(nil, taskOf(run, t.Settings(t.r), req.HistoryLength, ignore)) // the SDK reports what has no form
+		body, _ := t.appendEvent(nil, taskOf(run, t.Settings(t.r), historyLength, ignore)) // the SDK reports what has no form
 		run.Sent(body)
 	}
 	if t.legacy {
 		openData(task)
 	}
-	return task, nil
+	return task
 }
 
 func (t tasks) CancelTask(ctx context.Context, req *a2a.CancelTaskRequest) (*a2a.Task, error) {
@@ -128,18 +132,24 @@ func (t tasks) ListTasks(ctx context.Context, req *a2a.ListTasksRequest) (*a2a.L
 		return nil, forSDK(err)
 	}
 	page := &a2a.ListTasksResponse{Tasks: []*a2a.Task{}, TotalSize: turns.Total, NextPageToken: turns.Next}
-	for _, id := range turns.IDs {
-		task, err := t.GetTask(ctx, &a2a.GetTaskRequest{ID: a2a.TaskID(id), HistoryLength: req.HistoryLength})
-		switch {
-		case errors.Is(err, a2a.ErrTaskNotFound), err == nil && req.Status != a2a.TaskStateUnspecified && task.Status.State != req.Status:
-			page.TotalSize--
-			continue
-		case err != nil:
-			return nil, err
-		case !req.IncludeArtifacts:
-			task.Artifacts = nil
+	found := map[string]*a2a.Task{}
+	for _, thread := range slices.Compact(slices.Sorted(slices.Values(turns.ThreadIDs))) {
+		runs, err := t.Bridge.TurnsOf(ctx, codec.Key(t.r, thread), turns.IDs)
+		if err != nil {
+			return nil, forSDK(err)
 		}
-		page.Tasks = append(page.Tasks, task)
+		for id, run := range runs {
+			if found[id] = t.show(run, req.HistoryLength); !req.IncludeArtifacts {
+				found[id].Artifacts = nil
+			}
+		}
+	}
+	for _, id := range turns.IDs {
+		if task := found[id]; task != nil && (req.Status == a2a.TaskStateUnspecified || task.Status.State == req.Status) {
+			page.Tasks = append(page.Tasks, task)
+		} else {
+			page.TotalSize--
+		}
 	}
 	page.PageSize = len(page.Tasks)
 	return page, nil

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 
 	"agentbridge/internal/wire/jsonx"
@@ -13,6 +14,8 @@ import (
 // Surfaces are those of one thread. The zero value has none.
 type Surfaces struct {
 	live map[string]*surface
+	// edits are those that Take has made since the last call of Changed.
+	edits []*edit
 }
 
 // A surface is never changed; a message makes a new one.
@@ -71,19 +74,47 @@ type edit struct {
 // Apply takes [model.UIData] from an agent. It returns a [model.Report] for each message that it
 // leaves out, and a [model.Surface], for a client that draws this version, for each one that changed.
 func (s *Surfaces) Apply(data model.Data, client model.UIVersion) (events []model.ChatEvent) {
-	report := func(kind model.ReportKind, code model.ReportCode, detail string) {
-		events = append(events, model.Report{Kind: kind, Code: code, Detail: detail})
+	reports, _ := s.Take(data)
+	return append(reports, s.Changed(client)...)
+}
+
+// Take is the first half of Apply. It also returns about how many bytes the second would write,
+// which is 0 if that must not be put off.
+func (s *Surfaces) Take(data model.Data) (reports []model.ChatEvent, size int) {
+	malformed := func(detail string) {
+		reports = append(reports, model.Report{Kind: model.Repair, Code: model.MalformedEvent, Detail: detail})
 	}
 	if jsonx.Deeper(data.Value, maxDepth) {
-		report(model.Repair, model.MalformedEvent, fmt.Sprintf("A2UI messages nest deeper than the limit of %d", maxDepth))
-		return events
+		malformed(fmt.Sprintf("A2UI messages nest deeper than the limit of %d", maxDepth))
+		return reports, 0
 	}
-	var edits []*edit
 	for _, message := range decodeList(data.Value) {
-		if err := s.take(obj(message), &edits); err != nil {
-			report(model.Repair, model.MalformedEvent, "an A2UI message was left out: "+err.Error())
+		if err := s.take(obj(message), &s.edits); err != nil {
+			malformed("an A2UI message was left out: " + err.Error())
 		}
 	}
+	urgent := false
+	for _, e := range s.edits {
+		after := s.live[e.id]
+		if urgent = urgent || !e.before.shown() || after == nil || len(e.calls) > 0; after == nil {
+			continue
+		}
+		// Only one surface can take the place that the agent's protocol gave these messages.
+		if after.extra == nil && after.shown() {
+			after.extra, data.Extra = data.Extra, nil
+		}
+		size += after.size
+	}
+	if urgent {
+		return reports, 0
+	}
+	return reports, size
+}
+
+// Changed is the second half of Apply, for all that has been taken since it was last called.
+func (s *Surfaces) Changed(client model.UIVersion) (events []model.ChatEvent) {
+	edits := s.edits
+	s.edits = nil
 	for _, e := range edits {
 		after := s.live[e.id]
 		if e.restarted {
@@ -94,16 +125,13 @@ func (s *Surfaces) Apply(data model.Data, client model.UIVersion) (events []mode
 		}
 		event := model.Surface{ID: e.id, Change: encode(e.change), Version: model.UI10, For: client}
 		if after != nil {
-			// Only one surface can take the place that the agent's protocol gave these messages.
-			if after.extra == nil {
-				after.extra, data.Extra = data.Extra, nil
-			}
 			event.Version, event.Extra, event.Whole = after.version, after.extra, encode(append(after.messages(), e.calls...))
+			after.size = len(event.Whole)
 		} else if e.before != nil {
 			event.Version, event.Extra = e.before.version, e.before.extra
 		}
 		if len(e.calls) > 0 && client != "" && client != model.UI10 {
-			report(model.Loss, model.Unrepresentable, "a function call or response of A2UI 1.0")
+			events = append(events, model.Report{Kind: model.Loss, Code: model.Unrepresentable, Detail: "a function call or response of A2UI 1.0"})
 		}
 		events = append(events, event)
 	}
@@ -194,10 +222,16 @@ func (s *surface) checked(message object) (*surface, error) {
 			}
 		}
 	}
-	if body["components"] != nil {
+	if slices.ContainsFunc(arr(body["components"]), s.isReshapedBy) {
 		err = checkTree(next.parts)
 	}
 	return next, err
+}
+
+// isReshapedBy reports whether a component is new, or has other children than it had.
+func (s *surface) isReshapedBy(component any) bool {
+	before := s.parts[str(obj(component)["id"])]
+	return before == nil || !slices.Equal(children(before), children(obj(component)))
 }
 
 // with returns the surface after a message, which is nil if that deletes it.
@@ -223,8 +257,9 @@ func (s *surface) with(kind string, body object) (*surface, error) {
 		}
 	}
 	if list := arr(body["components"]); list != nil {
-		next.parts = map[string]object{}
-		maps.Copy(next.parts, s.parts)
+		if next.parts = maps.Clone(s.parts); next.parts == nil {
+			next.parts = map[string]object{}
+		}
 		for _, component := range list {
 			next.parts[str(obj(component)["id"])] = obj(component)
 		}
@@ -243,7 +278,7 @@ func difference(from, to *surface) (messages []any) {
 		body["surfaceId"] = s.id
 		messages = append(messages, envelope(held(s.version), kind, body))
 	}
-	same := func(a, b any) bool { return string(encode(a)) == string(encode(b)) }
+	same := reflect.DeepEqual
 	if from.shown() && (!to.shown() || from.version != to.version || !same(from.creation, to.creation) || from.data != nil && to.data == nil) {
 		if to.shown() {
 			from = to

@@ -107,8 +107,10 @@ func set(data any, path []string, value any) (changed any, ok bool) {
 	if data != nil && obj(data) == nil {
 		return nil, false
 	}
-	o := object{}
-	maps.Copy(o, obj(data))
+	o := maps.Clone(obj(data))
+	if o == nil {
+		o = object{}
+	}
 	if o[path[0]], ok = set(o[path[0]], path[1:], value); o[path[0]] == nil {
 		delete(o, path[0])
 	}

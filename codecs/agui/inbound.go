@@ -180,7 +180,7 @@ func (in inbound) serveHistory(w http.ResponseWriter, r *http.Request, req bridg
 		log = log[:start+1] // the rest is streamed
 	}
 	h, spoke := history{forClient: true, old: e.old, ui: req.Renderer.Version}, false
-	var state model.JSON
+	var logs [][]model.ChatEvent
 	for _, turn := range turns {
 		if turn.ID == run.TurnID {
 			turn.Events = log
@@ -191,9 +191,11 @@ func (in inbound) serveHistory(w http.ResponseWriter, r *http.Request, req bridg
 			h.add(message, ids{turn: turn.ID, own: adopted || first.Source == protocol})
 			spoke = spoke || message.Role == model.User
 		}
-		if after := model.State(turn.Events); after != nil {
-			state = after
-		}
+		logs = append(logs, turn.Events)
+	}
+	var state model.JSON
+	for i := len(logs) - 1; i >= 0 && state == nil; i-- {
+		state = model.State(logs[i])
 	}
 	if !spoke {
 		return false

@@ -166,7 +166,7 @@ func (o outbound) proxy(ctx context.Context, call model.SideCall, proxied model.
 	body := jsonx.Open(nil).String("threadId", uuid.NewString()).String("runId", uuid.NewString()).String("protocolVersion", version).
 		Raw("state", orEmpty(nil)).Array("messages", nil).Array("tools", nil).Array("context", nil).
 		Raw("forwardedProps", jsonx.Open(nil).Raw(proxiedKey, proxied).Close()).Close()
-	resp, err := o.endpoint.Post(ctx, &model.Call{Request: model.Request{Header: call.Header}}, [][]byte{body}, "text/event-stream")
+	resp, err := o.endpoint.Post(ctx, &model.Call{Request: model.Request{Header: call.Header}}, body, nil, "text/event-stream")
 	if err != nil {
 		return nil, err
 	}

@@ -130,7 +130,7 @@ func (o *outbound) post(ctx context.Context, call model.Call, agent version) (*h
 	if err != nil {
 		return nil, err
 	}
-	return o.endpoint.Post(ctx, &call, files.Fill(body), "text/event-stream", "text/plain")
+	return o.endpoint.Post(ctx, &call, body, files, "text/event-stream", "text/plain")
 }
 
 // learned returns what follows from the version of an agent's reply.

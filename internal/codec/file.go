@@ -37,10 +37,13 @@ func FileURL(file model.File) string {
 }
 
 // SetFilesAside gives a call stand-ins for its large files. The body that is written
-// from it must go through [standin.Files.Fill].
+// from it must go through [standin.Files.Open]. Those of earlier turns stay in the store until then.
 func SetFilesAside(call *model.Call) *standin.Files {
-	files, history := new(standin.Files), call.History
+	files, history, deferFiles := new(standin.Files), call.History, call.DeferFiles
 	call.History = func() ([]model.Message, error) {
+		if deferFiles != nil {
+			defer deferFiles(files.Defer)()
+		}
 		messages, err := history()
 		return files.Messages(messages), err
 	}

@@ -26,7 +26,8 @@ func Gap(before, after string) string {
 
 // A DataAnswer follows a run, to find an answer that is data with no words.
 type DataAnswer struct {
-	data []model.Data
+	data   []model.Data
+	places map[[2]string]int // by name and id
 	// worded says that there is text since the last result of a tool.
 	worded bool
 }
@@ -47,11 +48,18 @@ func (a *DataAnswer) Take(event model.ChatEvent) string {
 		if e.Transient || e.Subagent != "" {
 			break
 		}
-		if i := slices.IndexFunc(a.data, func(d model.Data) bool { return d.ID != "" && d.ID == e.ID && d.Name == e.Name }); i >= 0 {
+		place := [2]string{e.Name, e.ID}
+		if i, known := a.places[place]; known {
 			a.data[i] = e
-		} else {
-			a.data = append(a.data, e)
+			break
 		}
+		if a.places == nil {
+			a.places = map[[2]string]int{}
+		}
+		if e.ID != "" {
+			a.places[place] = len(a.data)
+		}
+		a.data = append(a.data, e)
 	case model.End:
 		if e.Outcome == model.Finished && !a.worded {
 			return a.markdown(e.Result)

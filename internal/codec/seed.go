@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"agentbridge/internal/wire/jsonx"
+	"agentbridge/internal/wire/standin"
 	"agentbridge/model"
 )
 
@@ -12,6 +13,9 @@ import (
 // its own history and has no session for this thread. It is empty for a new
 // thread; otherwise the caller yields [Seeded].
 func Seed(call model.Call) (string, error) {
+	if call.DeferFiles != nil { // only their names are needed
+		defer call.DeferFiles(new(standin.Files).Defer)()
+	}
 	history, err := call.History()
 	if err != nil {
 		return "", err

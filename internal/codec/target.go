@@ -22,6 +22,7 @@ import (
 	"agentbridge/internal/signin/login"
 	"agentbridge/internal/wire/capture"
 	"agentbridge/internal/wire/nonblock"
+	"agentbridge/internal/wire/standin"
 	"agentbridge/model"
 )
 
@@ -90,13 +91,16 @@ func (t Target) Endpoint(address string) (Endpoint, error) {
 	return Endpoint{URL: u, kind: kind, Plain: &plain, Client: &http.Client{Transport: transport, CheckRedirect: discovery.WithinOrigin}}, nil
 }
 
-// Post sends the pieces of a call's JSON body, and returns the reply if it is a success
+// Post sends a call's JSON body with the files that were set aside from it, if any, and returns the reply if it is a success
 // of one of the accepted media types. Reading the body drives [model.Call.Batch].
-func (e Endpoint) Post(ctx context.Context, call *model.Call, body [][]byte, accept ...string) (*http.Response, error) {
-	req, err := NewPost(WithCaller(ctx, *call), e.URL.String(), body)
+func (e Endpoint) Post(ctx context.Context, call *model.Call, body []byte, files *standin.Files, accept ...string) (*http.Response, error) {
+	size, open := files.Open(body)
+	req, err := http.NewRequestWithContext(WithCaller(ctx, *call), http.MethodPost, e.URL.String(), open())
 	if err != nil {
 		return nil, err
 	}
+	req.ContentLength, req.GetBody = size, func() (io.ReadCloser, error) { return io.NopCloser(open()), nil }
+	req.Header["Content-Type"] = []string{"application/json"}
 	req.Header["Accept"] = []string{strings.Join(accept, ", ")}
 	resp, err := e.Client.Do(req)
 	if err != nil {

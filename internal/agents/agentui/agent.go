@@ -171,7 +171,7 @@ func (a agent) listen(ctx context.Context, session string) (io.ReadCloser, error
 
 func (a agent) post(ctx context.Context, body []byte, path ...string) ([]byte, error) {
 	route := codec.Endpoint{URL: a.endpoint.URL.JoinPath(path...), Client: a.endpoint.Client}
-	resp, err := route.Post(ctx, &model.Call{Request: a.caller}, [][]byte{body}, "application/json")
+	resp, err := route.Post(ctx, &model.Call{Request: a.caller}, body, nil, "application/json")
 	if err != nil {
 		return nil, err
 	}

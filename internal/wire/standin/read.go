@@ -2,7 +2,6 @@ package standin
 
 import (
 	"bytes"
-	"unsafe"
 
 	"agentbridge/model"
 )
@@ -44,7 +43,7 @@ func (f *Files) restore(messages []model.Message) bool {
 	for _, message := range messages {
 		for i, part := range message.Parts {
 			if file, ok := part.(model.File); ok && file.Base64 == f.standIn(next) {
-				file.Base64 = unsafe.String(unsafe.SliceData(f.contents[next]), len(f.contents[next]))
+				file.Base64 = String(f.contents[next])
 				message.Parts[i] = file
 				next++
 			}

@@ -5,7 +5,9 @@ package standin
 import (
 	"bytes"
 	"crypto/rand"
+	"encoding/base64"
 	"fmt"
+	"io"
 	"slices"
 	"strconv"
 	"unsafe"
@@ -20,19 +22,44 @@ const large = 256 << 10
 type Files struct {
 	mark     string // is on both sides of the index in a stand-in
 	contents [][]byte
+	deferred map[int]deferred // by index, in place of the content
 }
+
+// deferred is a file that is read only as it is sent.
+type deferred struct {
+	size int
+	open func() io.Reader
+}
+
+// Defer is a [model.StandIn]. JSON that holds its result must go through [Files.Open].
+func (f *Files) Defer(size int, open func() io.Reader) string {
+	if f.deferred == nil {
+		f.deferred = map[int]deferred{}
+	}
+	f.deferred[len(f.contents)] = deferred{size, open}
+	return f.add(nil)
+}
+
+// Bytes shares the memory of a text, and so must never be changed.
+func Bytes(text string) []byte { return unsafe.Slice(unsafe.StringData(text), len(text)) }
+
+// String is the reverse of [Bytes].
+func String(data []byte) string { return unsafe.String(unsafe.SliceData(data), len(data)) }
 
 // File returns the file, with a stand-in for its content if that is large.
 func (f *Files) File(file model.File) model.File {
-	if content := unsafe.Slice(unsafe.StringData(file.Base64), len(file.Base64)); isLarge(content) {
+	if content := Bytes(file.Base64); isLarge(content) {
 		file.Base64 = f.add(content)
 	}
 	return file
 }
 
-// isLarge holds only for padded Base64 in the standard alphabet, which JSON and every protocol take as it is.
-func isLarge(content []byte) bool {
-	if len(content) < large || len(content)%4 != 0 {
+func isLarge(content []byte) bool { return len(content) >= large && IsPlain(String(content)) }
+
+// IsPlain reports whether a text is Base64 just as the standard encoder writes it, which JSON and every protocol take as it is.
+func IsPlain(text string) bool {
+	content := Bytes(text)
+	if len(content)%4 != 0 {
 		return false
 	}
 	for _, c := range bytes.TrimSuffix(bytes.TrimSuffix(content, []byte("=")), []byte("=")) {
@@ -40,7 +67,8 @@ func isLarge(content []byte) bool {
 			return false
 		}
 	}
-	return true
+	_, err := base64.StdEncoding.Strict().DecodeString(text[max(0, len(text)-4):])
+	return err == nil
 }
 
 var alphabet = func() (has [256]bool) {
@@ -118,4 +146,30 @@ func (f *Files) Fill(data []byte) [][]byte {
 		pieces[i] = f.contents[n]
 	}
 	return pieces
+}
+
+// Open is [Files.Fill] for a body that is read, as often as need be.
+func (f *Files) Open(data []byte) (size int64, open func() io.Reader) {
+	if f == nil || f.mark == "" {
+		return int64(len(data)), func() io.Reader { return bytes.NewReader(data) }
+	}
+	var parts []deferred
+	for i, piece := range bytes.Split(data, []byte(f.mark)) {
+		var part deferred
+		if i%2 == 1 {
+			n, _ := strconv.Atoi(string(piece))
+			piece, part = f.contents[n], f.deferred[n]
+		}
+		if part.open == nil {
+			part = deferred{len(piece), func() io.Reader { return bytes.NewReader(piece) }}
+		}
+		parts, size = append(parts, part), size+int64(part.size)
+	}
+	return size, func() io.Reader {
+		readers := make([]io.Reader, len(parts))
+		for i, part := range parts {
+			readers[i] = part.open()
+		}
+		return io.MultiReader(readers...)
+	}
 }
