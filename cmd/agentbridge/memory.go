@@ -1,11 +1,23 @@
 package main
 
 import (
+	"cmp"
+	"context"
 	"os"
 	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
+
+	"agentbridge/internal/config"
+	"agentbridge/internal/memory"
 )
+
+// limitMemory holds the process to limits.memory until stop is called.
+func limitMemory(cfg config.Config) (stop func()) {
+	ctx, stop := context.WithCancel(context.Background())
+	memory.Govern(ctx, cmp.Or(int64(cfg.Limits.Memory), memory.DefaultLimit()))
+	return stop
+}
 
 // Go's default lets garbage grow to the size of the live heap. That is too little in a
 // small heap, where the collector then hardly rests, and too much in one of many open

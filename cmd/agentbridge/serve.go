@@ -20,6 +20,7 @@ import (
 	"agentbridge/internal/daemon"
 	"agentbridge/internal/signin/auth"
 	"agentbridge/internal/wire/nonblock"
+	"agentbridge/internal/wire/stall"
 )
 
 func newServe() *cobra.Command {
@@ -83,6 +84,7 @@ func serve(ctx context.Context, load func() (config.Config, error), stdout, stde
 	}
 	defer func() { _ = listener.Close() }()
 	paceCollector()
+	defer limitMemory(cfg)()
 	log := newLog(stderr, cfg.LogLevel)
 	secure, err := auth.TLS(cfg, log)
 	if err != nil {
@@ -100,10 +102,11 @@ func serve(ctx context.Context, load func() (config.Config, error), stdout, stde
 	}
 	failed := make(chan error, 1)
 	go func() {
+		clients := nonblock.Listen(stall.Listen(listener, cfg.Limits.StallTime.Std()))
 		if secure != nil {
-			failed <- server.ServeTLS(nonblock.Listen(listener), "", "")
+			failed <- server.ServeTLS(clients, "", "")
 		} else {
-			failed <- server.Serve(nonblock.Listen(listener))
+			failed <- server.Serve(clients)
 		}
 	}()
 	_, _ = io.WriteString(stdout, banner(d, listener.Addr()))

@@ -71,6 +71,7 @@ func stdio(ctx context.Context, cfg config.Config, as codec.Codec, stdin io.Read
 	ctx, stopSignals := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stopSignals()
 	defer surviveBrokenPipes()()
+	defer limitMemory(cfg)()
 
 	d, err := daemon.New(cfg, agentbridge.Codecs(), newLog(stderr, cfg.LogLevel), nil)
 	if err != nil {

@@ -13,11 +13,13 @@ package a2a
 import (
 	"bufio"
 	"bytes"
+	"context"
 	"io"
 	"iter"
 	"slices"
 
 	"agentbridge/internal/codec"
+	"agentbridge/internal/memory"
 	"agentbridge/internal/wire/frame"
 	"agentbridge/model"
 )
@@ -70,7 +72,7 @@ func frames(r io.Reader, limit int) func() ([]byte, error) {
 const byteOrderMark = "\uFEFF"
 
 func readAll(r io.Reader, limit int) ([]byte, error) {
-	data, err := io.ReadAll(io.LimitReader(r, int64(limit)+1))
+	data, err := io.ReadAll(io.LimitReader(&memory.Reader{Context: context.Background(), From: r}, int64(limit)+1))
 	if len(data) > limit {
 		return nil, model.Errorf(model.BadReply, "its reply is longer than the limit of %d bytes", limit)
 	}

@@ -1,11 +1,8 @@
 package codec
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"errors"
-	"io"
 	"net/http"
 	"slices"
 	"strings"
@@ -16,7 +13,6 @@ import (
 	"agentbridge/bridge"
 	"agentbridge/internal/config"
 	"agentbridge/internal/store"
-	"agentbridge/internal/wire/jsonx"
 	"agentbridge/model"
 )
 
@@ -155,43 +151,6 @@ func (s *Server) BaseURL(r *http.Request) string {
 		scheme = "https"
 	}
 	return scheme + "://" + cmp.Or(forwarded("host", "X-Forwarded-Host"), r.Host) + strings.TrimRight(forwarded("", "X-Forwarded-Prefix"), "/")
-}
-
-// Body reads a request's JSON body within the limits of size and nesting.
-func (s *Server) Body(w http.ResponseWriter, r *http.Request) ([]byte, error) {
-	limits := s.Config().Limits
-	tooLarge := func() error {
-		return model.Errorf(model.TooLarge, "the request is larger than the limit of %d bytes (limits.request_size)", limits.RequestSize)
-	}
-	if r.ContentLength > int64(limits.RequestSize) {
-		return nil, tooLarge()
-	}
-	body, err := readAll(http.MaxBytesReader(w, r.Body, int64(limits.RequestSize)), r.ContentLength)
-	if err != nil {
-		if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
-			return nil, tooLarge()
-		}
-		return nil, model.Errorf(model.Invalid, "the request's body broke off: %v", err)
-	}
-	body = bytes.TrimPrefix(body, []byte("\uFEFF"))
-	if jsonx.Deeper(body, limits.JSONDepth) {
-		return nil, model.Errorf(model.Invalid, "the request nests deeper than the limit of %d (limits.json_depth)", limits.JSONDepth)
-	}
-	return body, nil
-}
-
-// readAll makes one buffer of the stated length, once enough has come to believe it.
-func readAll(r io.Reader, length int64) ([]byte, error) {
-	if length < 0 {
-		return io.ReadAll(r)
-	}
-	first := make([]byte, min(length, 1<<20))
-	if _, err := io.ReadFull(r, first); err != nil || len(first) == int(length) {
-		return first, err
-	}
-	body := make([]byte, length)
-	_, err := io.ReadFull(r, body[copy(body, first):])
-	return body, err
 }
 
 // Cancel is the route behind a stop button. A thread with nothing to stop is no

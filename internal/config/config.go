@@ -231,6 +231,10 @@ type Limits struct {
 	AskLife Duration `yaml:"ask_life"`
 	// HeaderTime is how long a client may take to send its headers. Default 10s.
 	HeaderTime Duration `yaml:"header_time"`
+	// StallTime is how long a client may send nothing of its request's body, or read nothing of its reply. Default 30s.
+	StallTime Duration `yaml:"stall_time"`
+	// Memory bounds all bytes in flight in the process. Default: three quarters of the cgroup's limit, or else 768MiB.
+	Memory Size `yaml:"memory"`
 }
 
 const day = Duration(24 * time.Hour)
@@ -260,6 +264,7 @@ func Default() Config {
 			Silence:              Duration(30 * time.Minute),
 			AskLife:              7 * day,
 			HeaderTime:           Duration(10 * time.Second),
+			StallTime:            Duration(30 * time.Second),
 		},
 	}
 }

@@ -25,6 +25,7 @@ import (
 	"agentbridge/internal/signin/login"
 	"agentbridge/internal/store"
 	"agentbridge/internal/wire/capture"
+	"agentbridge/internal/wire/stall"
 	"agentbridge/model"
 )
 
@@ -100,8 +101,9 @@ func New(cfg config.Config, codecs []codec.Codec, log zerolog.Logger, own map[st
 		return nil, errors.Join(err, d.Shutdown(d.Life))
 	}
 	console.Mount(d.Mux, d.TokenEndpoint)
-	routes := gate.Wrap(limitRequests(cfg.Limits, d.Mux))
+	routes := gate.Wrap(limitRequests(cfg, d.Mux))
 	d.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w, r = stall.Guard(w, r, cfg.Limits.HeaderTime.Std(), cfg.Limits.StallTime.Std())
 		if r.URL.Path == "/healthz" {
 			d.health(w, r)
 		} else if d.guard.Load().admits(w, r) {

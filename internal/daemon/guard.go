@@ -5,7 +5,6 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -95,48 +94,3 @@ func (g *guard) refuse(w http.ResponseWriter, what, value, flag string) {
 }
 
 const exposedHeaders = "ETag, Retry-After, WWW-Authenticate, X-Vercel-AI-UI-Message-Stream, X-Vercel-AI-Data-Stream, A2A-Extensions, X-A2A-Extensions, Mcp-Session-Id"
-
-// A requestLimit counts the requests in progress, in all and for each principal.
-type requestLimit struct {
-	limits config.Limits
-	mu     sync.Mutex
-	all    int
-	each   map[string]int
-}
-
-func limitRequests(limits config.Limits, next http.Handler) http.Handler {
-	l := &requestLimit{limits: limits, each: map[string]int{}}
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		principal := codec.Principal(r.Context())
-		defer l.count(principal, -1)
-		if l.admits(w, principal) {
-			next.ServeHTTP(w, r)
-		}
-	})
-}
-
-func (l *requestLimit) count(principal string, change int) (all, own int) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.all, own = l.all+change, l.each[principal]+change
-	if l.each[principal] = own; own == 0 {
-		delete(l.each, principal)
-	}
-	return l.all, own
-}
-
-// admits counts a request, and refuses it if it is one too many.
-func (l *requestLimit) admits(w http.ResponseWriter, principal string) bool {
-	var refusal *model.Error
-	switch all, own := l.count(principal, 1); {
-	case all > l.limits.Requests:
-		refusal = model.Errorf(model.Overloaded, "the bridge is at its limit of %d requests", l.limits.Requests)
-	case principal != "" && own > l.limits.RequestsPerPrincipal:
-		refusal = model.Errorf(model.RateLimited, "you are at your limit of %d requests", l.limits.RequestsPerPrincipal)
-	default:
-		return true
-	}
-	refusal.RetryAfter = "1"
-	codec.Refuse(w, refusal)
-	return false
-}

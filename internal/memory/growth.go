@@ -15,7 +15,7 @@ type Growth struct {
 	release func()
 }
 
-// Reach is called as the thing grows. It asks each time that the size has grown by half, for copies of all of it.
+// Reach is called as the thing grows. It asks each time that the size has grown by a quarter, for copies of all of it.
 func (g *Growth) Reach(ctx context.Context, size, copies int) error {
 	if size <= g.covered || size*copies < Small {
 		return nil
@@ -23,7 +23,7 @@ func (g *Growth) Reach(ctx context.Context, size, copies int) error {
 	g.Release()
 	release, err := Process.Admit(ctx, size*copies)
 	if err == nil {
-		g.covered, g.release = size+size/2, release
+		g.covered, g.release = size+size/4, release
 	}
 	return err
 }
@@ -32,8 +32,8 @@ func (g *Growth) Reach(ctx context.Context, size, copies int) error {
 func (g *Growth) Release() {
 	if g.release != nil {
 		g.release()
+		*g = Growth{}
 	}
-	*g = Growth{}
 }
 
 // Reader reads a message of unknown length within the budget.

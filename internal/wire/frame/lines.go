@@ -4,13 +4,23 @@ package frame
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"io"
+
+	"agentbridge/internal/memory"
 )
 
 // ErrTooLong is wrapped by the error for a line or an event past the limit.
 var ErrTooLong = errors.New("is longer than the limit")
+
+// NoRoom is the error for a line that the budget of memory refuses. It counts as [ErrTooLong].
+type NoRoom struct{ Refusal error }
+
+func (e NoRoom) Error() string { return e.Refusal.Error() }
+
+func (e NoRoom) Unwrap() []error { return []error{e.Refusal, ErrTooLong} }
 
 // The buffer starts small, since most streams are idle or slow, and grows while
 // reads fill it. Only a long line takes it past busyBuffer.
@@ -30,6 +40,7 @@ type Lines struct {
 	afterCR         bool // the last line ended in CR, so an LF may still belong to it
 	begun           bool
 	err             error
+	room            memory.Growth // for a long line
 }
 
 // NewLines reads lines of at most limit bytes from r.
@@ -38,6 +49,7 @@ func NewLines(r io.Reader, limit int) *Lines { return &Lines{reader: r, limit: l
 // Next returns a line that is valid until the next call, or io.EOF after the last.
 // A line that another error cuts short is not returned.
 func (l *Lines) Next() ([]byte, error) {
+	l.room.Release()
 	for {
 		if l.afterCR && l.start < len(l.buffer) {
 			if l.afterCR = false; l.buffer[l.start] == '\n' {
@@ -54,6 +66,9 @@ func (l *Lines) Next() ([]byte, error) {
 			l.afterCR = l.buffer[l.searched] == '\r'
 			l.searched++
 		case l.err == nil:
+			if err := l.room.Reach(context.Background(), len(line), memory.Copies); err != nil {
+				return nil, NoRoom{err}
+			}
 			l.fill()
 			continue
 		case len(line) == 0 || !errors.Is(l.err, io.EOF):

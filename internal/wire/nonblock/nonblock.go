@@ -16,11 +16,17 @@ import (
 // Listen wraps the TCP connections of l. The server must also use [ConnContext].
 func Listen(l net.Listener) net.Listener { return listener{l} }
 
+// A socket is a TCP connection, or a wrapper of one.
+type socket interface {
+	syscall.Conn
+	CloseWrite() error
+}
+
 type listener struct{ net.Listener }
 
 func (l listener) Accept() (net.Conn, error) {
 	conn, err := l.Listener.Accept()
-	tcp, ok := conn.(*net.TCPConn)
+	tcp, ok := conn.(socket)
 	if !ok || !supported {
 		return conn, err
 	}
@@ -52,7 +58,7 @@ func Of(r *http.Request) *Conn {
 // Conn is a connection whose writes can be kept from blocking.
 type Conn struct {
 	net.Conn
-	tcp *net.TCPConn
+	tcp socket
 	raw syscall.RawConn
 
 	mu       sync.Mutex

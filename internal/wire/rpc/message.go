@@ -93,12 +93,17 @@ type TooLong struct {
 	Limit int
 	// Head is how the message began.
 	Head []byte
+	// NoRoom is set if it was the budget of memory that refused the message.
+	NoRoom error
 }
 
 // headSize is enough for the ids that come before a message's bulk.
 const headSize = 1 << 10
 
 func (e *TooLong) Error() string {
+	if e.NoRoom != nil {
+		return e.NoRoom.Error()
+	}
 	return fmt.Sprintf("a message %v of %d bytes", frame.ErrTooLong, e.Limit)
 }
 

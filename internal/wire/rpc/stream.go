@@ -9,7 +9,9 @@ import (
 
 	"github.com/coder/websocket"
 
+	"agentbridge/internal/memory"
 	"agentbridge/internal/wire/frame"
+	"agentbridge/model"
 )
 
 // stallTime is how long a peer may take nothing, or leave a ping unanswered.
@@ -53,7 +55,8 @@ type lines struct {
 func (l *lines) Read() ([]byte, error) {
 	line, err := l.in.Next()
 	if errors.Is(err, frame.ErrTooLong) {
-		return nil, &TooLong{Limit: l.limit, Head: l.in.Discard(headSize)}
+		full, _ := errors.AsType[frame.NoRoom](err)
+		return nil, &TooLong{Limit: l.limit, Head: l.in.Discard(headSize), NoRoom: full.Refusal}
 	}
 	if len(line) > keptBuffer {
 		line = bytes.Clone(line)
@@ -114,6 +117,7 @@ type socket struct {
 	pinger, stalled *time.Timer
 	buffer          bytes.Buffer
 	limited         io.LimitedReader
+	budgeted        memory.Reader
 }
 
 func (s *socket) Read() ([]byte, error) {
@@ -125,16 +129,18 @@ func (s *socket) Read() ([]byte, error) {
 		if err != nil {
 			return nil, err
 		}
-		s.limited = io.LimitedReader{R: message, N: int64(s.limit) + 1}
-		if _, err := s.buffer.ReadFrom(&s.limited); err != nil {
-			return nil, err
+		s.budgeted = memory.Reader{Context: context.Background(), From: message}
+		s.limited = io.LimitedReader{R: &s.budgeted, N: int64(s.limit) + 1}
+		_, noRoom := s.buffer.ReadFrom(&s.limited)
+		if _, refused := errors.AsType[*model.Error](noRoom); noRoom != nil && !refused {
+			return nil, noRoom
 		}
 		data := s.buffer.Bytes()
-		if len(data) > s.limit {
+		if len(data) > s.limit || noRoom != nil {
 			if _, err := io.Copy(io.Discard, message); err != nil {
 				return nil, err
 			}
-			return nil, &TooLong{Limit: s.limit, Head: bytes.Clone(data[:min(len(data), headSize)])}
+			return nil, &TooLong{Limit: s.limit, Head: bytes.Clone(data[:min(len(data), headSize)]), NoRoom: noRoom}
 		}
 		if kind == websocket.MessageText {
 			return data, nil
