@@ -44,6 +44,8 @@ func newRoot() *cobra.Command {
 		newThreads(),
 		newLogin(),
 		newLogout(),
+		newBackup(),
+		newRestore(),
 		newCopyStore(),
 		&cobra.Command{
 			Use: "version", Short: "Print the version", Args: cobra.NoArgs,

@@ -9,7 +9,8 @@ import (
 	"agentbridge/internal/config"
 )
 
-const pushKeyFile = "push.key"
+// PushKeyFile is the name of the key in the data folder.
+const PushKeyFile = "push.key"
 
 // pushKey returns the secret that A2A's push configs are encrypted with. Unless the
 // config has one, it is made once and kept in a file, apart from the database.
@@ -25,7 +26,7 @@ func (d *Daemon) pushKey() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	path := filepath.Join(dir, pushKeyFile)
+	path := filepath.Join(dir, PushKeyFile)
 	if cfg.Store.IsPostgres() {
 		d.Log.Warn().Str("file", path).Msg("push_key is not set, so only replicas that share this file can read each other's push notification configs")
 	}

@@ -5,3 +5,6 @@ var (
 	FirstFormat         = migrations[0]
 	FirstPostgresFormat = postgresMigrations[0]
 )
+
+// SecondFormat is the migration from the first.
+var SecondFormat = migrations[1]

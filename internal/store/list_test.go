@@ -1,10 +1,8 @@
 package store_test
 
 import (
-	"database/sql"
 	"errors"
 	"fmt"
-	"path/filepath"
 	"testing"
 	"time"
 
@@ -105,18 +103,6 @@ func TestAWebhookIsClaimedOnceForEachChange(t *testing.T) {
 		check(t, s.DeleteWebhook(ctx, read))
 		same(t, len(must(s.Webhooks(ctx, hook.Key, hook.Turn))), 0)
 	})
-}
-
-func TestTheFirstFormatIsMigrated(t *testing.T) {
-	dir := t.TempDir()
-	db := must(sql.Open("sqlite", filepath.Join(dir, store.File)))
-	must(db.ExecContext(t.Context(), store.FirstFormat+`PRAGMA user_version = 1;
-		INSERT INTO threads VALUES (7, 'p', 'a', 't', 3, '', 5, CAST('head' AS BLOB));
-		INSERT INTO turns VALUES (7, 0, 'turn-t', 'finished', 5, CAST('turn' AS BLOB), 0, 0)`))
-	check(t, db.Close())
-	s := must(store.Open(dir, false))
-	expectMigrated(t, s)
-	check(t, s.Close())
 }
 
 // expectMigrated checks a store that had one finished thread in the first format.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -101,7 +102,7 @@ func openPostgres(ctx context.Context, address string) (*postgres, error) {
 	if settings.ConnConfig.ConnectTimeout == 0 {
 		settings.ConnConfig.ConnectTimeout = renewalTime
 	}
-	if settings.ConnConfig.ValidateConnect == nil { // of several hosts, a standby is of no use
+	if settings.ConnConfig.ValidateConnect == nil && !strings.Contains(address, "target_session_attrs") { // a standby is of no use
 		settings.ConnConfig.ValidateConnect = pgconn.ValidateConnectTargetSessionAttrsReadWrite
 	}
 	p := &postgres{mail: make(chan struct{}, 1)}

@@ -85,6 +85,7 @@ func TestCopy(t *testing.T) {
 	url, dir, ctx := rig.StartPostgres(t).URL, t.TempDir(), t.Context()
 	from, to := must(store.Open(dir, false)), connect(t, url)
 	long := thread(1, "p", "long")
+	long.Blobs = []store.Blob{blob("k", []byte("a file"))}
 	for long.Epoch = range 3 {
 		check(t, write(from, long))
 	}
@@ -102,20 +103,8 @@ func TestCopy(t *testing.T) {
 	same(t, must(store.Copy(ctx, dir, url)), store.Copied{AlreadyThere: 1, Differing: taken})
 	same(t, must(to.Thread(ctx, long.Key)), stored)
 	same(t, must(to.Secret(ctx)), secret)
+	same(t, must(to.Blobs(ctx, 1, []string{"k"})), map[string][]byte{"k": []byte("a file")})
 	same(t, must(to.Records(ctx, 1, 0, 0, 0)), records)
-}
-
-func TestPostgresOfTheFirstFormatIsMigrated(t *testing.T) {
-	t.Parallel()
-	url, ctx := rig.StartPostgres(t).URL, t.Context()
-	execute(t, url, store.FirstPostgresFormat+`
-		CREATE TABLE agentbridge_version AS SELECT 1 AS version;
-		INSERT INTO agentbridge_threads VALUES (7, 'p', 'a', 't', 3, '', 5, 'head');
-		INSERT INTO agentbridge_turns VALUES (7, 0, 'turn-t', 'finished', 5, 'turn', 0, 0);
-		INSERT INTO agentbridge_records VALUES (7, 0, 1, 'first')`)
-	s := connect(t, url)
-	expectMigrated(t, s)
-	same(t, must(s.Records(ctx, 7, 0, 0, 0)), []store.Record{{0, 1, []byte("first")}})
 }
 
 func BenchmarkPostgresLists(b *testing.B) {

@@ -127,6 +127,10 @@ func (s *sqlite) openFolder(path string) (err error) {
 	if err := s.makeErasable(context.Background()); err != nil {
 		return err
 	}
+	// A restored store has no log until it is first read.
+	if _, err := pragma(context.Background(), s.conn, "schema_version"); err != nil {
+		return err
+	}
 	if s.disk, err = newDisk(path); err != nil {
 		return err
 	}

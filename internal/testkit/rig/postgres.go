@@ -24,11 +24,29 @@ type Postgres struct {
 // PATH, or where Debian puts them.
 func StartPostgres(t testing.TB) *Postgres {
 	t.Helper()
+	return startPostgres(t, "initdb", "--username=bridge", "--auth=trust", "--no-sync", "--no-locale", "--encoding=UTF8")
+}
+
+// StartStandby runs a server that follows this one.
+func (p *Postgres) StartStandby() *Postgres {
+	p.t.Helper()
+	return startPostgres(p.t, "pg_basebackup", "--dbname="+p.URL, "--pgdata=data", "--write-recovery-conf", "--checkpoint=fast", "--no-sync")
+}
+
+// Promote makes a standby a primary.
+func (p *Postgres) Promote() { p.run("pg_ctl", "promote", "--wait") }
+
+// startPostgres has a program make the server's data.
+func startPostgres(t testing.TB, program string, args ...string) *Postgres {
+	t.Helper()
 	onPath, _ := exec.LookPath("initdb")
 	debian, _ := filepath.Glob("/usr/lib/postgresql/*/bin/initdb")
 	initdb := cmp.Or(append([]string{onPath}, debian...)...)
 	if initdb == "" {
 		t.Fatal("PostgreSQL's initdb is not on PATH")
+	}
+	if linked, err := filepath.EvalSymlinks(initdb); err == nil { // the other programs are beside the real one
+		initdb = linked
 	}
 	// Another user may have to reach it, which t.TempDir does not allow.
 	dir, err := os.MkdirTemp("", "agentbridge-postgres-") //nolint:usetesting // see above
@@ -42,7 +60,7 @@ func StartPostgres(t testing.TB) *Postgres {
 	address := Reserve(t)
 	p := &Postgres{URL: "postgres://bridge@" + address + "/postgres?sslmode=disable", t: t, bin: filepath.Dir(initdb), dir: dir}
 	_, p.port, _ = net.SplitHostPort(address)
-	p.run("initdb", "--username=bridge", "--auth=trust", "--no-sync", "--no-locale", "--encoding=UTF8")
+	p.run(program, args...)
 	p.Start()
 	t.Cleanup(p.Crash)
 	return p
