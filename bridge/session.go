@@ -97,7 +97,7 @@ func (b *Bridge) Fork(ctx context.Context, req Request, from string) error {
 			return model.Errorf(model.Conflict, "the thread %q exists already", req.ThreadID)
 		}
 		t.describe(&req, nil)
-		t.head.Title, t.head.Checkpoint = head.Title, head.Checkpoint
+		t.head.Title, t.head.Checkpoint, t.head.SessionCost = head.Title, head.Checkpoint, head.SessionCost
 		u := t.newTurn()
 		u.begin(&req, start)
 		u.normalizer.Push(model.End{Outcome: model.Finished})

@@ -3,6 +3,9 @@ package daemon_test
 import (
 	"context"
 	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -116,4 +119,32 @@ func TestAnAnswerThatIsNotDeliveredLeavesItsAskOpen(t *testing.T) {
 	down.Store(false)
 	s.expect(200, "declined", "POST", ownThread+"/asks/q", `{"approved":false}`)
 	s.eventually("[q declined no]", ownThread)
+}
+
+func TestTheAgentHearsOfAnAnswerThatItsClientMissed(t *testing.T) {
+	replies := []string{
+		`{"type":"TOOL_CALL_START","toolCallId":"c","toolCallName":"bash"}|{"type":"TOOL_CALL_END","toolCallId":"c"}|` +
+			`{"type":"RUN_FINISHED","outcome":{"type":"interrupt","interrupts":[{"id":"q","reason":"tool_call","toolCallId":"c"}]}}`,
+		`{"type":"TOOL_CALL_RESULT","messageId":"r","toolCallId":"c","content":"it ran"}|{"type":"RUN_FINISHED"}`,
+		`{"type":"RUN_FINISHED"}`,
+	}
+	heard := make(chan string, len(replies))
+	agent := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		reply := replies[len(heard)]
+		heard <- string(body)
+		_, _ = fmt.Fprintf(w, "data: {\"type\":\"RUN_STARTED\"}\n\ndata: %s\n\n", strings.ReplaceAll(reply, "|", "\n\ndata: "))
+	}))
+	defer agent.Close()
+	s := start(t, echo, func(c *config.Config) { c.Agents = map[string]config.Agent{"far": {Target: "agui:" + agent.URL}} })
+	s.expect(200, "interrupt", "POST", "/agents/far/agui", message("1", "hi"))
+	s.expect(200, "", "POST", farThread+"/asks/q", `{"approved":true}`)
+	s.eventually(`"finished"`, farThread)
+	s.expect(200, "RUN_FINISHED", "POST", "/agents/far/agui", `{"threadId":"t","runId":"2","messages":[{"id":"1","role":"user","content":"hi"},`+
+		`{"id":"a","role":"assistant","toolCalls":[{"id":"c","type":"function","function":{"name":"bash","arguments":"{}"}}]},{"id":"2","role":"user","content":"and?"}]}`)
+	for _, want := range []string{"hi", `"approved":true`, "it ran"} {
+		if got := <-heard; !strings.Contains(got, want) {
+			t.Errorf("want %s in %s", want, got)
+		}
+	}
 }

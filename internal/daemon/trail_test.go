@@ -177,3 +177,23 @@ func TestARunThatIsStoppedStillCounts(t *testing.T) {
 	s.expect(204, "", "POST", ownThread+"/stop", "")
 	s.eventually(`"total_tokens":9`, "/admin/usage")
 }
+
+func TestTheCapHoldsAcrossBridgesAndTheTrailHasItsOwnRetention(t *testing.T) {
+	data := t.TempDir()
+	shared := func(retention time.Duration) func(*config.Config) {
+		return func(c *config.Config) {
+			team(t, c)
+			c.Store, c.Data, c.Limits.TokensPerPrincipalPerDay, c.AuditRetention = "", config.Path(data), 10, config.Duration(retention)
+		}
+	}
+	a, b := start(t, asking(approval("q", "ls")), shared(time.Hour)), start(t, asking(), shared(time.Hour))
+	a.expect(200, "interrupt", "POST", "/agents/own/agui", message("1", "hi"), alice...)
+	b.expect(429, "10 tokens", "POST", "/agents/own/agui", message("2", "more"), alice...)
+	b.expect(200, "", "POST", ownThread+"/asks/q", `{"approved":false}`, alice...)
+	a.expectTrail(a.trail("", alice...), `alice decision admin bash {"command":"ls"} declined no person`)
+
+	start(t, echo, shared(time.Nanosecond))
+	wait.Until(t, "the trail is pruned", func() bool { return a.trail("", alice...) == nil })
+	a.expect(200, "hi", "GET", ownThread, "", alice...)
+	a.expect(429, "10 tokens", "POST", "/agents/own/agui", message("2", "more"), alice...)
+}
