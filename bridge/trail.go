@@ -2,7 +2,6 @@ package bridge
 
 import (
 	"cmp"
-	"encoding/json"
 	"time"
 
 	"github.com/google/uuid"
@@ -25,12 +24,12 @@ func (u *turn) noteDecision(answer model.Answer, rule string) {
 	t, ask := u.thread, answer.Ask
 	entry := audit.Entry{
 		Action: audit.Decision, Turn: u.id, Ask: ask.ID, Kind: string(ask.Kind),
-		Tool: ask.Call.Name, Title: ask.Call.Title, Prompt: ask.Prompt, Input: json.RawMessage(ask.Call.Input),
+		Tool: ask.Call.Name, Title: ask.Call.Title, Prompt: ask.Prompt, Input: ask.Call.Input,
 		Verdict: string(answer.Verdict), Option: answer.Option, Reason: answer.Reason,
 		DecidedBy: cmp.Or(t.actor.Decider, audit.Person), Rule: rule,
 	}
 	if answer.Edited() {
-		entry.EditedInput = json.RawMessage(answer.Value)
+		entry.EditedInput = answer.Value
 	}
 	if t.actor.Decider != audit.Expiry {
 		entry.Protocol = cmp.Or(t.actor.Protocol, u.head.Client)

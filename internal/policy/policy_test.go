@@ -82,7 +82,7 @@ func TestALineIsDeniedIfAnyOfItIs(t *testing.T) {
 			"rm", "rm -rf x", "ls && rm x", "ls $(rm x)", "A=1 rm x > y", "/bin/rm x", `\rm x`, `"r"m x`, "if true; then git push; fi", "rm $X", "rm x\n'",
 			"sudo -u root rm x", "env A=1 nice rm x", "find . -exec rm {} +", `bash -ec "ls; rm x"`, "sudo sh -c 'rm x'", "eval rm x", "curl x; rm x", "$X; rm x",
 		},
-		"unchecked": {"$X -rf", "git $X", "git pu?h", "git {push,x}", "ls 'open", "echo x | sh", `bash -c "$X"`, "sudo $X", ""},
+		"unchecked": {"$X -rf", "git $X", "git pu?h", "git {push,x}", "ls 'open", "echo x | sh", `bash -c "$X"`, "sudo $X", "", strings.Repeat("ls && ", 600) + "rm x"},
 		"ask":       {"ls; curl x"},
 		"allow":     {"ls > x", "echo rm", "git add *.go", "ls $X", "rmdir x"},
 	})

@@ -30,6 +30,7 @@ type command struct {
 const (
 	// These bound the work for one call. What is beyond them is unreadable.
 	longestLine  = 64 << 10
+	mostCommands = 500
 	deepestShell = 4
 	mostWrapped  = 64
 )
@@ -52,12 +53,19 @@ func (s *script) addLine(line string, depth int) {
 			return
 		}
 		syntax.Walk(statement, func(node syntax.Node) bool {
+			if len(s.commands) >= mostCommands {
+				return false
+			}
 			if call, ok := node.(*syntax.CallExpr); ok && len(call.Args) > 0 {
 				s.addCommand(s.readWords(call.Args, line), depth)
 			}
 			s.plain = s.plain && isPlain(node)
 			return true
 		})
+		if len(s.commands) >= mostCommands {
+			s.giveUp()
+			return
+		}
 	}
 }
 
