@@ -16,6 +16,7 @@ import (
 	webhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 
 	"agentbridge/internal/config"
+	"agentbridge/internal/contain"
 	"agentbridge/internal/store"
 )
 
@@ -46,7 +47,7 @@ type Sender struct {
 func Start(current func() *config.Config, kept store.Ledgers, log zerolog.Logger) *Sender {
 	ctx, stop := context.WithCancel(context.Background())
 	s := &Sender{config: current, store: kept, log: log, stop: stop}
-	s.workers.Go(func() { s.poll(ctx) })
+	s.workers.Go(contain.Func(func() { s.poll(ctx) }))
 	return s
 }
 
@@ -61,10 +62,10 @@ func (s *Sender) poll(ctx context.Context) {
 	for ticks := time.Tick(pollPeriod); ; {
 		for id, to := range recipients(s.config()) {
 			if _, busy := s.busy.LoadOrStore(id, true); !busy {
-				s.workers.Go(func() {
+				s.workers.Go(contain.Func(func() {
 					defer s.busy.Delete(id)
 					s.sendDue(ctx, id, to)
-				})
+				}))
 			}
 		}
 		select {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"agentbridge/internal/codec"
+	"agentbridge/internal/contain"
 	"agentbridge/model"
 )
 
@@ -96,7 +97,8 @@ func (p *pool) admit(o owner) (*member, error) {
 	if replaced != nil {
 		p.evict(replaced)
 	}
-	go m.await(replaced, p.leaving[o])
+	previous := p.leaving[o]
+	contain.Go(func() { m.await(replaced, previous) })
 	return m, nil
 }
 
@@ -148,10 +150,10 @@ func (p *pool) findRoom(principal string) (leaves *member, err error) {
 func (p *pool) evict(m *member) {
 	delete(p.members, m.owner)
 	p.leaving[m.owner] = m
-	go func() {
+	contain.Go(func() {
 		<-m.ready
 		if closer, ok := m.Agent.(io.Closer); ok {
-			if err := closer.Close(); err != nil {
+			if err := contain.Call(closer.Close); err != nil {
 				p.target.Log.Warn().Msg(err.Error())
 			}
 		}
@@ -161,7 +163,7 @@ func (p *pool) evict(m *member) {
 			delete(p.leaving, m.owner)
 		}
 		close(m.gone)
-	}()
+	})
 }
 
 // dismiss stops an owner's member, if it is idle.

@@ -17,6 +17,7 @@ import (
 	"agentbridge/internal/audit"
 	"agentbridge/internal/codec"
 	"agentbridge/internal/config"
+	"agentbridge/internal/contain"
 	"agentbridge/internal/signin/discovery"
 	"agentbridge/model"
 )
@@ -61,7 +62,7 @@ func New(server *codec.Server) (g *Gate, err error) {
 		server.Public("GET "+discovery.ResourcePath+"/{route...}", g.serveMetadata)
 	}
 	if cfg.Authenticates() {
-		go g.watchSignOuts(server.Life)
+		contain.Go(func() { g.watchSignOuts(server.Life) })
 	}
 	return g, nil
 }

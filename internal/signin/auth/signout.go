@@ -6,6 +6,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"agentbridge/internal/contain"
 )
 
 // checkPeriod is how often the tokens of open connections are looked at.
@@ -55,7 +57,7 @@ func (g *Gate) watchSignOuts(life context.Context) {
 	for ticks := time.Tick(checkPeriod); ; {
 		select {
 		case <-ticks:
-			g.signOut()
+			contain.Func(g.signOut)()
 		case <-life.Done():
 			return
 		}
