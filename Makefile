@@ -83,10 +83,10 @@ replicas: interop/node_modules
 # The long forms of what `make test` runs briefly.
 trials:
 	SEQUENCES=100000 PLANT_FAULTS=1 go test -v -count=1 -timeout 2h -run Simulat ./bridge
-	KILLS=200 SOAK_ROUNDS=1000 go test -v -count=1 -timeout 1h ./internal/testkit/rig/trials
+	KILLS=200 SOAK_ROUNDS=1000 MEMORY_MIB=768 FILE_KB=5000 go test -v -count=1 -timeout 1h ./internal/testkit/rig/trials
 
 # Linux only. With TAGS=postgres it also measures that store.
-bench:
+bench: interop/node_modules
 	go test -tags '$(TAGS)' -p 1 -run XXX -bench . -timeout 1h ./...
 
 FUZZTIME ?= 30s

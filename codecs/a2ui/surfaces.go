@@ -18,7 +18,7 @@ type Surfaces struct {
 	edits []*edit
 }
 
-// A surface is never changed; a message makes a new one.
+// A message makes a new surface, and leaves the one before its edit as it was.
 type surface struct {
 	id      string
 	version model.UIVersion
@@ -28,6 +28,8 @@ type surface struct {
 	data     any
 	size     int // at most
 	extra    *model.Extra
+	// draft says that data has been copied for the edit in progress, whose messages may change it in place.
+	draft bool
 }
 
 // Restore takes up a surface from a log.
@@ -48,6 +50,9 @@ func restore(logged model.Surface) (s *surface) {
 		if s != nil {
 			s, _ = s.with(kind, body) // it was applied once already
 		}
+	}
+	if s != nil {
+		s.draft = false
 	}
 	return s
 }
@@ -117,6 +122,9 @@ func (s *Surfaces) Changed(client model.UIVersion) (events []model.ChatEvent) {
 	s.edits = nil
 	for _, e := range edits {
 		after := s.live[e.id]
+		if after != nil {
+			after.draft = false
+		}
 		if e.restarted {
 			e.change = append(difference(e.before, after), e.calls...)
 		}
@@ -202,11 +210,13 @@ func (s *surface) checked(message object) (*surface, error) {
 	if kind == create && isBasic(body["catalogId"]) { // renderers know it by one id only
 		body["catalogId"] = basicCatalogs[held(s.version)][0]
 	}
+	size := s.size + len(encode(message))
+	s.draft = s.draft && size <= maxSize // a message that may be refused works on a copy
 	next, err := s.with(kind, body)
 	if next == nil {
 		return nil, err
 	}
-	if next.size += len(encode(message)); next.size > maxSize {
+	if next.size = size; size > maxSize {
 		if next.size = len(encode([]any{next.creation, next.parts, next.data})); next.size > maxSize {
 			return nil, fmt.Errorf("the content is larger than the limit of %d bytes", maxSize)
 		}
@@ -244,15 +254,18 @@ func (s *surface) with(kind string, body object) (*surface, error) {
 		next.creation = maps.Clone(body)
 		delete(next.creation, "components")
 		if delete(next.creation, "dataModel"); body["dataModel"] != nil {
-			next.data = body["dataModel"]
+			next.data, next.draft = body["dataModel"], false
 		}
 	case dataModel:
 		path := tokens(str(body["path"]))
 		if len(path) > maxDepth {
 			return nil, fmt.Errorf("a path is deeper than the limit of %d", maxDepth)
 		}
+		if !s.draft {
+			next.data, next.draft = clone(s.data), true
+		}
 		var ok bool
-		if next.data, ok = set(s.data, path, body["value"]); !ok {
+		if next.data, ok = set(next.data, path, clone(body["value"])); !ok {
 			return nil, errors.New("a path does not fit the data model")
 		}
 	}

@@ -89,7 +89,8 @@ func get(data any, path []string) any {
 // maxGap is how far past its end a list may be written to.
 const maxGap = 1000
 
-// set returns data with a value at a path, and makes what is missing on the way. Nil deletes.
+// set puts a value at a path, and makes what is missing on the way. Nil deletes.
+// It changes data in place and returns it, or else changes nothing.
 func set(data any, path []string, value any) (changed any, ok bool) {
 	if len(path) == 0 {
 		return value, true
@@ -100,19 +101,44 @@ func set(data any, path []string, value any) (changed any, ok bool) {
 		if err != nil || i < 0 || i > len(list)+maxGap {
 			return nil, false
 		}
-		list = slices.Concat(list, make([]any, max(0, i+1-len(list))))
-		list[i], ok = set(list[i], path[1:], value)
+		list = append(list, make([]any, max(0, i+1-len(list)))...)
+		if value, ok = set(list[i], path[1:], value); ok {
+			list[i] = value
+		}
 		return list, ok
 	}
-	if data != nil && obj(data) == nil {
+	o := obj(data)
+	if data == nil {
+		o = object{}
+	} else if o == nil {
 		return nil, false
 	}
-	o := maps.Clone(obj(data))
-	if o == nil {
-		o = object{}
-	}
-	if o[path[0]], ok = set(o[path[0]], path[1:], value); o[path[0]] == nil {
+	switch value, ok = set(o[path[0]], path[1:], value); {
+	case !ok:
+	case value == nil:
 		delete(o, path[0])
+	default:
+		o[path[0]] = value
 	}
 	return o, ok
+}
+
+// clone copies a decoded value with all that it holds.
+func clone(value any) any {
+	switch v := value.(type) {
+	case []any:
+		list := make([]any, len(v))
+		for i, item := range v {
+			list[i] = clone(item)
+		}
+		return list
+	case object:
+		o := make(object, len(v))
+		for key, member := range v {
+			o[key] = clone(member)
+		}
+		return o
+	default:
+		return value
+	}
 }

@@ -70,6 +70,14 @@ func turnMessages(turn bridge.TurnLog, e *encoder) (messages [][]byte) {
 		reply = new(heldMessage)
 	}
 	var chunks []byte
+	take := func() {
+		for line := range bytes.Lines(chunks) {
+			if chunk, ok := bytes.CutPrefix(line, []byte("data: ")); ok {
+				reply.take(jsonx.Parse(chunk))
+			}
+		}
+	}
+	e.Gather()
 	for _, event := range turn.Events {
 		if start, ok := event.(model.RunStart); ok {
 			if len(start.Input) == 0 {
@@ -88,12 +96,10 @@ func turnMessages(turn bridge.TurnLog, e *encoder) (messages [][]byte) {
 			continue
 		}
 		chunks = e.Encode(chunks[:0], event)
-		for line := range bytes.Lines(chunks) {
-			if chunk, ok := bytes.CutPrefix(line, []byte("data: ")); ok {
-				reply.take(jsonx.Parse(chunk))
-			}
-		}
+		take()
 	}
+	chunks = e.Flush(chunks[:0])
+	take()
 	finishReply()
 	return messages
 }

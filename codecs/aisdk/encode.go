@@ -39,6 +39,8 @@ type encoder struct {
 	state      model.JSON
 	activities map[string]model.Activity
 	subagents  map[string]subagentData
+	gathering  bool
+	gathered   map[patched][]model.JSON
 }
 
 // message is what the client holds of the assistant message that is being written.
@@ -101,6 +103,7 @@ func newEncoder(v version, report func(model.Report)) *encoder {
 func (e *encoder) Encode(dst []byte, event model.ChatEvent) []byte {
 	e.out.buf = dst
 	if end, ok := event.(model.End); ok {
+		e.applyGathered()
 		e.endRun(end)
 	} else {
 		e.event(event)
@@ -242,8 +245,7 @@ func (e *encoder) agentStepEnd(step model.StepEnd) {
 	}
 }
 
-// extension writes the events that travel as data parts. Clients cannot apply a
-// patch, so state and activities are sent whole.
+// extension writes the events that travel as data parts.
 func (e *encoder) extension(event model.ChatEvent) {
 	switch ev := event.(type) {
 	case model.Data:
@@ -257,24 +259,16 @@ func (e *encoder) extension(event model.ChatEvent) {
 		}
 	case model.StateSnapshot:
 		e.state = ev.Value
+		delete(e.gathered, patched{})
 		e.data(model.Data{Name: statePart, ID: ownID + statePart, Value: e.state})
 	case model.StateDelta:
-		if patched, err := model.Patch(e.state, ev.Patch); err == nil {
-			e.extension(model.StateSnapshot{Value: patched})
-		} else {
-			e.out.report(codec.Lost("a state delta that does not apply"))
-		}
+		e.patch(patched{}, ev.Patch)
 	case model.Activity:
 		put(&e.activities, ev.ID, ev)
+		delete(e.gathered, patched{activity: true, id: ev.ID})
 		e.data(ownData(activityPart, ev.ID, activityData{Type: ev.Type, Content: ev.Content, Subagent: ev.Subagent}))
 	case model.ActivityDelta:
-		activity, known := e.activities[ev.ID]
-		if patched, err := model.Patch(activity.Content, ev.Patch); known && err == nil {
-			activity.Content = patched
-			e.extension(activity)
-		} else {
-			e.out.report(codec.Lost("a delta that does not apply to activity " + ev.ID))
-		}
+		e.patch(patched{activity: true, id: ev.ID}, ev.Patch)
 	case model.SubagentStart:
 		agent := subagentData{Name: ev.Name, Status: running, Description: ev.Description, Parent: ev.Parent, ToolCallID: ev.CallID}
 		put(&e.subagents, ev.ID, agent)

@@ -62,6 +62,14 @@ type Encoder interface {
 	Encode(dst []byte, event model.ChatEvent) []byte
 }
 
+// A Gatherer is an [Encoder] that can say some things once for several events.
+type Gatherer interface {
+	// Gather lets Encode hold back frames, but not past the end of a run.
+	Gather()
+	// Flush appends what was held back, and ends the gathering.
+	Flush(dst []byte) []byte
+}
+
 // Decode feeds a decoder with the frames that next returns until io.EOF.
 func Decode(next func() ([]byte, error), decoder Decoder) iter.Seq2[model.ChatEvent, error] {
 	return func(yield func(model.ChatEvent, error) bool) {

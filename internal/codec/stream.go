@@ -65,6 +65,9 @@ func (s *Server) Stream(w http.ResponseWriter, r *http.Request, run *bridge.Run,
 		from = 0
 	}
 	var discarded []byte
+	if out.gatherer, _ = out.encoder.(Gatherer); out.gatherer != nil {
+		out.gatherer.Gather() // all that primes has ended
+	}
 	for _, event := range events[:from] {
 		discarded = out.encoder.Encode(discarded[:0], event)
 	}
@@ -72,7 +75,10 @@ func (s *Server) Stream(w http.ResponseWriter, r *http.Request, run *bridge.Run,
 		stream.Primed()
 	}
 	if run.Witnessed() {
-		out.encoder = witnessed{out.encoder, run}
+		if out.gatherer != nil {
+			out.gatherer.Flush(nil)
+		}
+		out.encoder, out.gatherer = witnessed{out.encoder, run}, nil
 	}
 
 	sink := bridge.Sink{Write: out.write, KeepAlive: keepAlive}
@@ -98,6 +104,7 @@ type streamWriter struct {
 	control   *http.ResponseController
 	conn      *nonblock.Conn
 	encoder   Encoder
+	gatherer  Gatherer // the same encoder, if it is one
 	keepAlive string
 	backlog   bool
 }
@@ -145,8 +152,14 @@ func (s *streamWriter) tryWrite(events []model.ChatEvent) bool {
 func (s *streamWriter) encode(events []model.ChatEvent) (err error) {
 	borrowed := buffers.Get().(*[]byte)
 	buffer := (*borrowed)[:0]
+	if s.gatherer != nil {
+		s.gatherer.Gather()
+	}
 	for i, event := range events {
 		buffer = s.encoder.Encode(buffer, event)
+		if s.gatherer != nil && i == len(events)-1 {
+			buffer = s.gatherer.Flush(buffer)
+		}
 		if len(buffer) >= writeSize || i == len(events)-1 && len(buffer) > 0 {
 			if _, err = s.w.Write(buffer); err != nil {
 				break

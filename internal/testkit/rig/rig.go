@@ -99,7 +99,7 @@ func (d *Daemon) Restart() {
 	}
 	defer func() { _ = log.Close() }()
 	cmd := exec.Command(d.binary, "serve", "--listen", strings.TrimPrefix(d.URL, "http://"), "--config", filepath.Join(d.Dir, "config.yaml"))
-	cmd.Env, cmd.Stdout, cmd.Stderr = append(os.Environ(), "XDG_STATE_HOME="+d.Dir), log, log
+	cmd.Env, cmd.Stdout, cmd.Stderr = append(os.Environ(), "XDG_STATE_HOME="+d.Dir, "GOGC="), log, log
 	if err := cmd.Start(); err != nil {
 		d.t.Fatal(err)
 	}
@@ -162,11 +162,14 @@ func CPU(t testing.TB, process *os.Process) time.Duration {
 }
 
 // Memory returns a figure of /proc/PID/status in MiB: VmRSS for now, VmHWM for the peak.
-func (d *Daemon) Memory(field string) float64 {
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", d.cmd.Process.Pid))
+func (d *Daemon) Memory(field string) float64 { return Memory(d.t, d.cmd.Process, field) }
+
+// Memory is [Daemon.Memory] for any process.
+func Memory(t testing.TB, process *os.Process, field string) float64 {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", process.Pid))
 	_, rest, found := strings.Cut(string(status), field+":")
 	if err != nil || !found {
-		d.t.Fatalf("no %s: %v\n%s", field, err, d.Log())
+		t.Fatalf("the process has no %s, and may have exited: %v", field, err)
 	}
 	kib, _ := strconv.ParseFloat(strings.Fields(rest)[0], 64)
 	return kib / 1024

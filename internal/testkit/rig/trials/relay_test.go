@@ -51,7 +51,7 @@ func must[T any](value T, err error) T {
 }
 
 func relay(kind, address, agent string) {
-	map[string]func(own, agent string){"a2a": relayA2A, "acp": relayACP, "mcp": relayMCP}[kind]("http://"+address+"/agents/a", agent)
+	map[string]func(own, agent string){"a2a": relayA2A, "acp": relayACP, "mcp": relayMCP, "bytes": relayBytes}[kind]("http://"+address+"/agents/a", agent)
 	panic(http.ListenAndServe(address, nil))
 }
 
