@@ -14,6 +14,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"agentbridge/internal/contain"
 	"agentbridge/model"
 )
 
@@ -134,7 +135,7 @@ func Govern(ctx context.Context, limit int64) {
 	b.limit.Store(limit)
 	users := debug.SetMemoryLimit(-1) // GOMEMLIMIT
 	debug.SetMemoryLimit(min(users, limit))
-	go func() {
+	contain.Go(func() {
 		defer b.limit.Store(0)
 		defer debug.SetMemoryLimit(users)
 		for ticks, n := time.Tick(time.Second), 1; ; n++ {
@@ -150,7 +151,7 @@ func Govern(ctx context.Context, limit int64) {
 				debug.FreeOSMemory() // a bridge that has gone quiet would not collect for minutes
 			}
 		}
-	}()
+	})
 }
 
 func (b *Budget) isAfterLargeWork() bool {

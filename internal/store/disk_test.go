@@ -3,6 +3,7 @@ package store_test
 import (
 	"bytes"
 	"database/sql"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -13,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"agentbridge/internal/contain"
 	"agentbridge/internal/store"
 )
 
@@ -151,4 +153,18 @@ func TestReadsGoOnWhileAnotherProcessHoldsTheLock(t *testing.T) {
 	must(other.ExecContext(ctx, "ROLLBACK"))
 	check(t, other.Close())
 	check(t, <-written)
+}
+
+func TestAPanicCostsOnlyItsOwnWrite(t *testing.T) {
+	contract(t, false, func(t *testing.T, open func() store.Store) {
+		s, broken, result := open(), thread(1, "p", "broken"), make(chan error, 1)
+		broken.Blobs = []store.Blob{{Key: "k", Data: func() []byte { panic("in a write") }}}
+		s.Write(broken, func(err error) { result <- err })
+		s.Write(thread(2, "p", "told"), func(error) { panic("in its caller") })
+		check(t, write(s, thread(3, "p", "last")))
+		same(t, errors.Is(<-result, contain.ErrPanicked), true)
+		for ref, id := range []string{"", "told", "last"} {
+			same(t, must(s.KeyOf(t.Context(), int64(ref+1))).ID, id)
+		}
+	})
 }

@@ -12,6 +12,8 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
+
+	"agentbridge/internal/contain"
 )
 
 // postgresMigrations[n] takes a database from version n to n+1. Released entries never change.
@@ -121,8 +123,8 @@ func openPostgres(ctx context.Context, address string) (*postgres, error) {
 		p.disconnect()
 		return nil, err
 	}
-	p.workers.Go(p.keepLease)
-	p.workers.Go(p.listen)
+	p.workers.Go(contain.Func(p.keepLease))
+	p.workers.Go(contain.Func(p.listen))
 	return p, nil
 }
 

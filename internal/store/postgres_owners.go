@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+
+	"agentbridge/internal/contain"
 )
 
 // A replica's lease is a row that it renews. It is lost when another replica finds
@@ -36,13 +38,14 @@ func (p *postgres) takeLease(ctx context.Context) error {
 }
 
 func (p *postgres) keepLease() {
+	renew := func(judge bool) error { return contain.Call(func() error { return p.renew(judge) }) }
 	for inRow := 0; pause(p.life, renewalPeriod); inRow++ {
-		err := p.renew(inRow >= judgeAfter)
+		err := renew(inRow >= judgeAfter)
 		if err != nil { // one broken connection is no outage
 			// A connection that still works may lead to a server that is a standby now.
 			p.pool.Reset()
 			p.leasePool.Reset()
-			inRow, err = 0, p.renew(false)
+			inRow, err = 0, renew(false)
 		}
 		if err != nil && p.life.Err() == nil {
 			p.failure.Store(new(fmt.Errorf("PostgreSQL is unavailable: %w", err)))

@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	"github.com/jackc/pgx/v5/pgconn"
+
+	"agentbridge/internal/contain"
 )
 
 // A pendingWrite takes a thread from its change's epoch to another, under a lease.
@@ -39,7 +41,7 @@ func (p *postgres) submit(w pendingWrite) {
 	}
 	previous, written := p.written, make(chan struct{})
 	p.written = written
-	go func() {
+	contain.Go(func() {
 		defer close(written)
 		if previous != nil {
 			<-previous
@@ -53,7 +55,7 @@ func (p *postgres) submit(w pendingWrite) {
 			p.commit(group[:n])
 			group = group[n:]
 		}
-	}()
+	})
 }
 
 // awaitWrites lets a read see every write that was handed in before it.
@@ -124,8 +126,28 @@ WITH change AS (
 )`
 
 // commit gives writes one statement. If the server refuses that, as in a deadlock
-// with another replica, each is tried alone.
+// with another replica, or one of them panics, each is tried alone.
 func (p *postgres) commit(writes []pendingWrite) {
+	var won []int64
+	err := contain.Call(func() (err error) {
+		won, err = p.write(writes)
+		return err
+	})
+	_, refused := errors.AsType[*pgconn.PgError](err)
+	slices.Sort(won)
+	for i, w := range writes {
+		switch _, found := slices.BinarySearch(won, w.Ref); {
+		case len(writes) > 1 && (refused || errors.Is(err, contain.ErrPanicked)):
+			p.commit(writes[i : i+1])
+		case err == nil && !found:
+			tell(w.done, ErrConflict)
+		default:
+			tell(w.done, err)
+		}
+	}
+}
+
+func (p *postgres) write(writes []pendingWrite) (won []int64, err error) {
 	threads, turns, records, blobs := newArrays(4, 2, 4), newArrays(5, 2, 1), newArrays(3, 0, 1), newArrays(1, 1, 1)
 	for _, w := range writes {
 		threads.add([]int64{w.Ref, w.Epoch, w.epoch, w.Updated.UnixMicro()}, []string{w.lease, w.Owner}, []byte(w.Principal), []byte(w.Agent), []byte(w.ID), w.Head)
@@ -143,19 +165,7 @@ func (p *postgres) commit(writes []pendingWrite) {
 	if ledgers != nil {
 		text = writeLedgerStatement
 	}
-	won, err := fetch(context.Background(), p, column[int64], text, slices.Concat(threads.args(), turns.args(), records.args(), blobs.args(), ledgers)...)
-	_, refused := errors.AsType[*pgconn.PgError](err)
-	slices.Sort(won)
-	for i, w := range writes {
-		switch _, found := slices.BinarySearch(won, w.Ref); {
-		case refused && len(writes) > 1:
-			p.commit(writes[i : i+1])
-		case err == nil && !found:
-			w.done(ErrConflict)
-		default:
-			w.done(err)
-		}
-	}
+	return fetch(context.Background(), p, column[int64], text, slices.Concat(threads.args(), turns.args(), records.args(), blobs.args(), ledgers)...)
 }
 
 // arrays holds rows by column, as unnest takes them: numbers, then texts, then bytes.

@@ -14,6 +14,8 @@ import (
 
 	"github.com/gofrs/flock"
 	_ "modernc.org/sqlite" // the driver
+
+	"agentbridge/internal/contain"
 )
 
 // File is the name of the database in its folder.
@@ -149,7 +151,7 @@ func (s *sqlite) start(err error) (Store, error) {
 		return nil, errors.Join(err, s.disconnect())
 	}
 	s.shared, s.wake, s.stopped = shared{s}, make(chan struct{}, 1), make(chan struct{})
-	go s.work()
+	contain.Go(s.work)
 	return s, nil
 }
 
@@ -244,6 +246,6 @@ func (s *sqlite) view(read func(*statements) error) error {
 		return s.do(job{kind: outside, run: func() error { return read(s.writer) }})
 	}
 	result := make(chan error, 1)
-	go func() { result <- read(s.readers) }()
+	contain.Go(func() { result <- contain.Call(func() error { return read(s.readers) }) })
 	return <-result
 }

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"agentbridge/internal/contain"
 )
 
 // Deleted text can be in four places. SQLite overwrites the rows themselves, tidy cuts off the
@@ -159,7 +161,7 @@ func (w *sweeper) schedule(sweep func() error) {
 		w.timer = nil
 		w.mu.Unlock()
 		began := time.Now()
-		err := sweep()
+		err := contain.Call(sweep)
 		w.mu.Lock()
 		w.rested = time.Now().Add(20 * time.Since(began))
 		w.mu.Unlock()

@@ -10,6 +10,8 @@ import (
 
 	driver "modernc.org/sqlite"
 	codes "modernc.org/sqlite/lib"
+
+	"agentbridge/internal/contain"
 )
 
 // A job is work for the writer's goroutine.
@@ -75,7 +77,7 @@ func (s *sqlite) work() {
 			n := slices.IndexFunc(rest, func(j job) bool { return j.kind == outside })
 			switch n {
 			case 0:
-				rest[0].done(rest[0].run())
+				tell(rest[0].done, contain.Call(rest[0].run))
 				rest = rest[1:]
 			case -1:
 				s.commit(rest)
@@ -116,9 +118,9 @@ func (s *sqlite) commit(jobs []job) {
 	for i, j := range jobs {
 		switch {
 		case err == nil:
-			j.done(results[i])
+			tell(j.done, results[i])
 		case len(jobs) == 1 || errors.Is(err, errLocked):
-			j.done(err)
+			tell(j.done, err)
 		default:
 			s.commit(jobs[i : i+1])
 		}
@@ -133,7 +135,7 @@ func (s *sqlite) transaction(jobs []job, results []error) (err error) {
 	}
 	for i, j := range jobs {
 		// A conflict is found by a job's first statement, so it leaves nothing to undo.
-		if results[i] = j.run(); results[i] != nil && !errors.Is(results[i], ErrConflict) {
+		if results[i] = contain.Call(j.run); results[i] != nil && !errors.Is(results[i], ErrConflict) {
 			err = results[i]
 			break
 		}

@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"agentbridge/internal/contain"
 )
 
 // ErrConflict means that the thread was changed by someone else since it was read.
@@ -18,6 +20,9 @@ var errClosed = errors.New("the store is closed")
 func errNewer(version, known int) error {
 	return fmt.Errorf("the store has version %d, from a newer release; this one reads up to version %d, and has left it untouched", version, known)
 }
+
+// tell gives a write's result to its caller, whose panic must not cost the other writes theirs.
+func tell(done func(error), result error) { contain.Func(func() { done(result) })() }
 
 // Store is shared by every process that opens the same data. It is safe for
 // concurrent use, and applies one caller's operations on a thread in the order of the calls.
