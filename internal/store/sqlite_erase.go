@@ -154,21 +154,21 @@ func (w *sweeper) schedule(sweep func() error) {
 	if w.timer != nil || w.stopped {
 		return
 	}
-	w.timer = time.AfterFunc(max(time.Second, time.Until(w.rested)), func() {
+	w.timer = time.AfterFunc(max(time.Second, time.Until(w.rested)), contain.Func(func() {
 		w.running.Lock()
 		defer w.running.Unlock()
 		w.mu.Lock()
 		w.timer = nil
 		w.mu.Unlock()
 		began := time.Now()
-		err := contain.Call(sweep)
+		err := sweep()
 		w.mu.Lock()
 		w.rested = time.Now().Add(20 * time.Since(began))
 		w.mu.Unlock()
 		if err != nil {
 			w.schedule(sweep)
 		}
-	})
+	}))
 }
 
 // finish runs a sweep that is due at once, and allows no more.
