@@ -19,6 +19,7 @@ import (
 type decoder struct {
 	emit     func(model.ChatEvent)
 	envelope jsonx.Object
+	chunks   chunkReader
 	at       checkpoint
 	// continued says that the task had earlier runs, and resumed that this one lost its stream.
 	continued, resumed bool
@@ -70,6 +71,10 @@ func (d *decoder) Decode(frame []byte, emit func(model.ChatEvent)) error {
 	result, failure := readResponse(&d.envelope, frame)
 	if failure != nil {
 		return failure
+	}
+	if update := d.chunks.read(result); update != nil {
+		d.take(update)
+		return nil
 	}
 	event, err := readEvent(result)
 	switch {

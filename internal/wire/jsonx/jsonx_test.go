@@ -65,6 +65,9 @@ func TestParseDoesNotAllocate(t *testing.T) {
 func FuzzObject(f *testing.F) {
 	f.Add([]byte(` {"a":1,"a\u0062":{"c":[null]},"a":"\ud83d"} `))
 	f.Add([]byte(`{"a":1}x`))
+	for _, value := range []string{`{ "b" : [ true, {}, [], "c" ] }`, `[[[[[[[[false]]]]]]]]`, `{"b":"c",}`, `["b",]`, `{"b"}`, `{true:"b"}`, `["b"}`, `[truer]`, `{"b":"c"`} {
+		f.Add([]byte(`{"a":` + value + `}`))
+	}
 	f.Add([]byte(`{"a":"b",}`))
 	f.Add([]byte("{\"a\" : \"\t\", \"b\":-01}"))
 	f.Fuzz(func(t *testing.T, data []byte) {

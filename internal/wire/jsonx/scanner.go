@@ -8,8 +8,8 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-// A scanner steps over punctuation and strings with no escapes, which is all that
-// most events are made of, and leaves every other value to the library.
+// A scanner steps over strings with no escapes, true, false and shallow objects and arrays
+// of those, which is all that most events are made of. It leaves every other value to the library.
 type scanner struct{ rest []byte }
 
 func (s *scanner) skipSpace() {
@@ -30,7 +30,7 @@ func (s *scanner) skip(c byte) bool {
 // value returns the next value as it is written, or nil if that is not valid.
 func (s *scanner) value() []byte {
 	s.skipSpace()
-	n := plainString(s.rest)
+	n := plainValue(s.rest, plainDepth)
 	if n == 0 {
 		if n, _ = anyValue(s.rest); n == 0 {
 			return nil
@@ -39,6 +39,51 @@ func (s *scanner) value() []byte {
 	value := s.rest[:n:n]
 	s.rest = s.rest[n:]
 	return value
+}
+
+// plainDepth is that of a token in the deepest of the protocols.
+const plainDepth = 6
+
+// plainValue returns the length of the value that data begins with, or 0 if that is for the library.
+func plainValue(data []byte, depth int) int {
+	switch {
+	case len(data) == 0:
+		return 0
+	case data[0] == '"':
+		return plainString(data)
+	case data[0] == '{' && depth > 0:
+		return plainItems(data, '}', depth-1)
+	case data[0] == '[' && depth > 0:
+		return plainItems(data, ']', depth-1)
+	case bytes.HasPrefix(data, []byte("true")):
+		return len("true")
+	case bytes.HasPrefix(data, []byte("false")):
+		return len("false")
+	default:
+		return 0
+	}
+}
+
+// plainItems is plainValue for an object or an array, which closing ends.
+func plainItems(data []byte, closing byte, depth int) int {
+	in := scanner{data[1:]}
+	for more := !in.skip(closing); more; {
+		if in.skipSpace(); closing == '}' && (!in.advance(plainString(in.rest)) || !in.skip(':')) {
+			return 0
+		}
+		if in.skipSpace(); !in.advance(plainValue(in.rest, depth)) {
+			return 0
+		}
+		if more = in.skip(','); !more && !in.skip(closing) {
+			return 0
+		}
+	}
+	return len(data) - len(in.rest)
+}
+
+func (s *scanner) advance(n int) bool {
+	s.rest = s.rest[n:]
+	return n > 0
 }
 
 // plainString returns the length of the string that data begins with, or 0 if it has an escape or is none.
