@@ -1,8 +1,9 @@
 // Each official client and agent takes part once, and both sides of its runs are captured.
 import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
 import { after, describe, test } from "node:test";
 import { agents } from "../agents/index.ts";
-import { startBridge } from "../bridge.ts";
+import { binary, startBridge } from "../bridge.ts";
 import { clients } from "../clients/index.ts";
 import { propertyMarker } from "../scenarios/app.ts";
 import { scenarios } from "../scenarios/index.ts";
@@ -32,9 +33,8 @@ describe("capture", { concurrency: 4 }, () => {
     test(`${client.name} to ${agent.name}: ${scenario.name}`, { timeout: 60_000 }, async () => {
       await Play.run(scenario, client, agent, `${bridge.url}/agents/agent-${index}${client.route}`);
       const { threads } = await get<{ threads: { id: string }[] }>(`agent-${index}/threads`);
-      const { runs } = await get<{ runs: { frames: { kind: string; data: string }[] }[] }>(
-        `agent-${index}/threads/${encodeURIComponent(threads[0]!.id)}/runs`,
-      );
+      const path = `agent-${index}/threads/${encodeURIComponent(threads[0]!.id)}/runs`;
+      const { runs } = await get<{ runs: { id: string; frames: { kind: string; data: string }[] }[] }>(path);
       for (const side of ["agent", "client"]) {
         const texts = runs.map(({ frames }) =>
           frames.flatMap(({ kind, data }) => (kind === side ? data : [])).join("\n"),
@@ -43,6 +43,10 @@ describe("capture", { concurrency: 4 }, () => {
         assert.ok(texts.every((text) => text && !text.includes(propertyMarker)));
         assert.equal(runs.length > 1, scenario.name === "approval");
       }
+      if (scenario.name !== "text") return;
+      const { kind, stream } = await get<{ kind: string; stream: string }>(`${path}/${runs[0]!.id}`);
+      const translated = execFileSync(binary, ["translate", "--from", kind, "--to", "agui"], { input: stream });
+      assert.match(translated.toString(), /wörld[^]*RUN_FINISHED/, "a saved run is one that translate reads");
     });
   }
 });

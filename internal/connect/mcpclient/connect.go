@@ -107,7 +107,7 @@ func (in *session) handshake(ctx context.Context, transport sdk.Transport, revis
 
 	// The session outlives the call that opens it, but not a failure to open.
 	try := new(attempt)
-	life, hangUp := context.WithCancel(withAttempt(context.WithoutCancel(ctx), try))
+	life, hangUp := context.WithCancel(withAttempt(capture.Without(context.WithoutCancel(ctx)), try))
 	in.hangUp = hangUp
 	defer context.AfterFunc(ctx, hangUp)()
 	defer context.AfterFunc(in.server.life, hangUp)()

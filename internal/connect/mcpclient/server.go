@@ -21,6 +21,7 @@ import (
 	"agentbridge/internal/codec"
 	"agentbridge/internal/config"
 	"agentbridge/internal/connect/child"
+	"agentbridge/internal/wire/capture"
 	"agentbridge/model"
 )
 
@@ -96,7 +97,7 @@ func (s *Server) List(ctx context.Context, call model.Call) (listing Listing, er
 	if known := s.listingIfFull(want); known != nil {
 		return *known, nil
 	}
-	err = s.use(ctx, want, func(ctx context.Context, in *session) error {
+	err = s.use(capture.Without(ctx), want, func(ctx context.Context, in *session) error {
 		listing = Listing{Instructions: in.client.InitializeResult().Instructions}
 		for tool, err := range in.client.Tools(ctx, nil) {
 			if err != nil {

@@ -43,6 +43,9 @@ type Frame struct {
 	Data   string           `json:"data"`
 	// Cut counts the bytes that are missing from the end of Data.
 	Cut int `json:"cut,omitzero"`
+
+	// body says that the frame is a whole response in JSON.
+	body bool
 }
 
 // A Run is the timeline of one run.

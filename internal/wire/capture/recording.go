@@ -19,9 +19,13 @@ func (r Run) stream(kind string) (string, error) {
 			continue
 		}
 		whole = whole && frame.Cut == 0
-		stream.WriteString(frame.Data + "\n")
-		if isEvent(frame.Data) {
-			stream.WriteString("\n")
+		switch {
+		case frame.body: // one of perhaps several, as from a task that is polled
+			stream.WriteString("data: " + strings.ReplaceAll(frame.Data, "\n", "\ndata: ") + "\n\n")
+		case isEvent(frame.Data):
+			stream.WriteString(frame.Data + "\n\n")
+		default:
+			stream.WriteString(frame.Data + "\n")
 		}
 	}
 	switch {

@@ -41,6 +41,11 @@ func From(ctx context.Context) *Tap {
 	return t
 }
 
+// Without returns a context with no tap, for traffic that is not one thread's own.
+func Without(ctx context.Context) context.Context {
+	return context.WithValue(ctx, tapKey{}, (*Tap)(nil))
+}
+
 func (t *Tap) run(id string) *Run {
 	for _, run := range t.runs {
 		if run.ID == id {
@@ -53,12 +58,8 @@ func (t *Tap) run(id string) *Run {
 // Frame records one frame.
 func (t *Tap) Frame(data []byte) {
 	if t != nil {
-		t.got(data, len(data))
+		t.record(Frame{Kind: fromAgent, Data: string(data)})
 	}
-}
-
-func (t *Tap) got(data []byte, size int) {
-	t.record(Frame{Kind: fromAgent, Data: string(data), Cut: size - len(data)})
 }
 
 func (t *Tap) record(frame Frame) {
@@ -70,19 +71,21 @@ func (t *Tap) record(frame Frame) {
 // Message records a JSON-RPC request or notification that has been taken apart.
 func (t *Tap) Message(id []byte, method string, params []byte) {
 	if t != nil {
-		t.Frame(jsonx.Open(nil).Raw("id", id).String("method", method).Raw("params", params).Close())
+		t.Frame(jsonx.Open(nil).String("jsonrpc", "2.0").Raw("id", id).String("method", method).Raw("params", params).Close())
 	}
 }
 
-// Result records the answer to a JSON-RPC call.
+// Result records the answer to a JSON-RPC call. The connection keeps the call's id to itself, so it is given as 0.
 func (t *Tap) Result(result any, err error) {
 	if t != nil {
-		answer := map[string]any{"result": result}
+		answer := jsonx.Open(nil).String("jsonrpc", "2.0").Raw("id", []byte("0"))
 		if err != nil {
-			answer = map[string]any{"error": err.Error()}
+			answer = answer.Raw("error", jsonx.Open(nil).String("message", err.Error()).Close())
+		} else {
+			data, _ := json.Marshal(result) // it came from JSON
+			answer = answer.Raw("result", data)
 		}
-		data, _ := json.Marshal(answer) // it came from JSON
-		t.Frame(data)
+		t.Frame(answer.Close())
 	}
 }
 
@@ -127,10 +130,14 @@ func (t *Tap) Hide(req *http.Request) {
 
 // Body records the frames of a reply as they are read.
 func (t *Tap) Body(resp *http.Response) {
-	if t != nil {
-		whole := strings.HasPrefix(resp.Header.Get("Content-Type"), "application/json")
-		resp.Body = &body{ReadCloser: resp.Body, splitter: splitter{whole: whole, emit: t.got}}
+	if t == nil {
+		return
 	}
+	whole := strings.HasPrefix(resp.Header.Get("Content-Type"), "application/json")
+	emit := func(data []byte, size int) {
+		t.record(Frame{Kind: fromAgent, Data: string(data), Cut: size - len(data), body: whole})
+	}
+	resp.Body = &body{ReadCloser: resp.Body, splitter: splitter{whole: whole, emit: emit}}
 }
 
 type body struct {
