@@ -17,6 +17,7 @@ import (
 
 	"agentbridge"
 	"agentbridge/internal/config"
+	"agentbridge/internal/contain"
 	"agentbridge/internal/daemon"
 	"agentbridge/internal/signin/auth"
 	"agentbridge/internal/wire/nonblock"
@@ -101,14 +102,15 @@ func serve(ctx context.Context, load func() (config.Config, error), stdout, stde
 		ReadHeaderTimeout: cfg.Limits.HeaderTime.Std(), IdleTimeout: idleTime, TLSConfig: secure,
 	}
 	failed := make(chan error, 1)
-	go func() {
-		clients := nonblock.Listen(stall.Listen(listener, cfg.Limits.StallTime.Std()))
-		if secure != nil {
-			failed <- server.ServeTLS(clients, "", "")
-		} else {
-			failed <- server.Serve(clients)
-		}
-	}()
+	contain.Go(func() {
+		failed <- contain.Call(func() error {
+			clients := nonblock.Listen(stall.Listen(listener, cfg.Limits.StallTime.Std()))
+			if secure != nil {
+				return server.ServeTLS(clients, "", "")
+			}
+			return server.Serve(clients)
+		})
+	})
 	_, _ = io.WriteString(stdout, banner(d, listener.Addr()))
 
 	for err == nil && ctx.Err() == nil {

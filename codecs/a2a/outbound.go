@@ -14,6 +14,7 @@ import (
 	"github.com/a2aproject/a2a-go/v2/a2a"
 
 	"agentbridge/internal/codec"
+	"agentbridge/internal/contain"
 	"agentbridge/internal/wire/standin"
 	"agentbridge/model"
 )
@@ -194,13 +195,13 @@ func (r *run) exchangeAt(ctx context.Context, at route, m method, params any, ex
 	// A task can be cancelled only by its id, so the request outlives ctx until that has come.
 	reading, hangUp := context.WithCancel(context.WithoutCancel(ctx))
 	defer hangUp()
-	defer context.AfterFunc(ctx, func() {
+	defer context.AfterFunc(ctx, contain.Func(func() {
 		if r.named.Load() {
 			hangUp()
 		} else {
 			time.AfterFunc(cancelTime/2, hangUp)
 		}
-	})()
+	}))()
 	body, err := r.client.post(reading, at, m, params, r.files, extensions...)
 	if err != nil {
 		return err

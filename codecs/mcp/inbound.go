@@ -192,7 +192,7 @@ func (in *inbound) keep(ctx context.Context, h *host, session *sdk.ServerSession
 	h.life, h.leave = context.WithCancelCause(in.Life)
 	in.sessions[session.ID()] = h
 	h.use(ctx)
-	context.AfterFunc(h.life, func() { _ = session.Close() })
+	context.AfterFunc(h.life, contain.Func(func() { _ = session.Close() }))
 	contain.Go(func() {
 		_ = session.Wait() // however it ends, it is gone
 		h.leave(nil)

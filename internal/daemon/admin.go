@@ -14,6 +14,7 @@ import (
 
 	"agentbridge/bridge"
 	"agentbridge/internal/codec"
+	"agentbridge/internal/contain"
 	"agentbridge/internal/wire/jsonx"
 	"agentbridge/model"
 )
@@ -95,7 +96,7 @@ func (d *Daemon) listAgents(r *http.Request) (any, error) {
 	views := make([]agentView, len(agents))
 	var describing sync.WaitGroup
 	for i, agent := range agents {
-		describing.Go(func() { views[i] = d.viewAgent(ctx, agent, d.BaseURL(r)) })
+		describing.Go(contain.Func(func() { views[i] = d.viewAgent(ctx, agent, d.BaseURL(r)) }))
 	}
 	describing.Wait()
 	return map[string]any{"agents": views}, nil

@@ -11,6 +11,7 @@ import (
 	"agentbridge/bridge"
 	"agentbridge/internal/codec"
 	"agentbridge/internal/config"
+	"agentbridge/internal/contain"
 	"agentbridge/internal/signin/auth"
 )
 
@@ -66,12 +67,12 @@ func (d *Daemon) Reload(cfg config.Config) error {
 	d.join(agents)
 	d.guard.Store(newGuard(cfg, d.Log))
 	for _, agent := range retired {
-		d.retiring.Go(func() {
+		d.retiring.Go(contain.Func(func() {
 			settled(d.Life, agent.Name)
 			if err := closeAgents([]bridge.Agent{agent}); err != nil {
 				d.Log.Warn().Str("agent", agent.Name).Msg(err.Error())
 			}
-		})
+		}))
 	}
 	if len(unchanged) > 0 {
 		d.Log.Warn().Strs("keys", unchanged).Msg("these settings change only with a restart")
@@ -82,13 +83,13 @@ func (d *Daemon) Reload(cfg config.Config) error {
 func closeAgents(agents []bridge.Agent) error {
 	results := make(chan error)
 	for _, agent := range agents {
-		go func() {
+		contain.Go(func() {
 			if closer, ok := agent.Agent.(io.Closer); ok {
-				results <- closer.Close()
+				results <- contain.Call(closer.Close)
 			} else {
 				results <- nil
 			}
-		}()
+		})
 	}
 	var err error
 	for range agents {

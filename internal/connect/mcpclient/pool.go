@@ -195,13 +195,13 @@ func (s *Server) open(ctx context.Context, want claim) (*session, error) {
 		in.owner = nil
 	}
 	in.ready, s.exclusive = true, !in.shared
-	in.idle = time.AfterFunc(s.target.Settings.Idle(), func() {
+	in.idle = time.AfterFunc(s.target.Settings.Idle(), contain.Func(func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		if in.users == 0 {
 			s.retire(in, 0)
 		}
-	})
+	}))
 	contain.Go(func() {
 		_ = in.client.Wait() // the calls in progress report why
 		s.mu.Lock()

@@ -15,6 +15,7 @@ import (
 
 	"agentbridge/internal/codec"
 	"agentbridge/internal/connect/child"
+	"agentbridge/internal/contain"
 	"agentbridge/internal/wire/capture"
 	"agentbridge/internal/wire/jsonx"
 	"agentbridge/model"
@@ -283,7 +284,7 @@ func (in *session) close() {
 	}
 	if in.client != nil {
 		// The SDK waits for calls in progress, which only hanging up ends.
-		defer time.AfterFunc(cancelTime, in.hangUp).Stop()
+		defer time.AfterFunc(cancelTime, contain.Func(in.hangUp)).Stop()
 		_ = in.client.Close() // a server that is not told forgets the session in time
 	}
 	in.hangUp()
