@@ -223,6 +223,17 @@ type Cost struct {
 	Cumulative bool
 }
 
+// then returns the cost of c's work and of later work together.
+func (c Cost) then(later Cost) Cost {
+	if later.Amount == 0 {
+		return c
+	}
+	if !later.Cumulative && later.Currency == c.Currency {
+		later.Amount += c.Amount
+	}
+	return later
+}
+
 // Usage counts the tokens of one run with one model. Zero means not reported.
 type Usage struct {
 	Provider, Model      string

@@ -28,6 +28,7 @@ type Normalizer struct {
 	accepted, ended bool
 	owed            bool    // the agent ends its run to get an answer that is there already
 	usage           []Usage // of the endings that were passed over for that reason
+	cost            Cost    // and their cost
 }
 
 type usedID struct {
@@ -198,7 +199,7 @@ func (n *Normalizer) content(event ChatEvent) {
 
 func (n *Normalizer) startRun(start RunStart) {
 	n.run, n.accepted, n.ended, n.started = start, false, false, nil
-	n.owed, n.usage = false, nil
+	n.owed, n.usage, n.cost = false, nil, Cost{}
 	for _, answer := range start.Answers {
 		n.settle(answer)
 	}
@@ -226,7 +227,7 @@ func (n *Normalizer) end(end End) {
 	case whole:
 		n.finishCalls(faulty)
 		if n.owed && len(n.asks) == 0 {
-			n.owed, n.usage = false, append(n.usage, end.Usage...)
+			n.owed, n.usage, n.cost = false, append(n.usage, end.Usage...), n.cost.then(end.Cost)
 			n.closeScopes(Paused, false)
 			return
 		}
@@ -245,7 +246,7 @@ func (n *Normalizer) end(end End) {
 	}
 	n.closeScopes(end.Outcome, faulty)
 
-	end.Asks, end.Usage = n.Asks(), append(n.usage, end.Usage...)
+	end.Asks, end.Usage, end.Cost = n.Asks(), append(n.usage, end.Usage...), n.cost.then(end.Cost)
 	n.ended = true
 	n.emit(end)
 }

@@ -42,6 +42,8 @@ type decoder struct {
 	// broke says that the turn has failed, whatever its stop reason, and complaint may say why.
 	broke     bool
 	complaint string
+	// cost is the session's, as the agent last gave it.
+	cost model.Cost
 
 	text            openText
 	deltas          jsonx.Deltas
@@ -157,6 +159,10 @@ func (d *decoder) other(kind string, u *jsonx.Object, data []byte) {
 	if kind == "notice" && u.String("severity") == "error" {
 		d.complaint = strings.TrimSpace(u.String("title") + "\n" + u.String("description"))
 	}
+	var amount float64
+	if cost := u.Object("cost"); kind == "usage_update" && jsonx.Unmarshal(cost.Peek("amount"), &amount) == nil && amount > 0 {
+		d.cost = model.Cost{Amount: amount, Currency: cost.String("currency"), Cumulative: true}
+	}
 	d.emit(model.Raw{Protocol: protocol, Name: kind, Value: bytes.Clone(data)})
 }
 
@@ -177,7 +183,7 @@ var stopReasons = map[string]*model.Error{
 // end reads the result of the prompt.
 func (d *decoder) end(result []byte) model.End {
 	o := jsonx.Parse(result)
-	end := model.End{Outcome: model.Finished, Usage: readUsage(o.Object("usage")), Extra: d.ownMeta(o)}
+	end := model.End{Outcome: model.Finished, Usage: readUsage(o.Object("usage")), Cost: d.cost, Extra: d.ownMeta(o)}
 	switch reason := o.String("stopReason"); {
 	case d.broke:
 		end.Outcome, end.Err = model.Failed, &model.Error{Kind: model.AgentFailed, Said: strings.TrimSpace(d.complaint)}

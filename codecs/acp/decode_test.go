@@ -126,3 +126,11 @@ func BenchmarkEncode(b *testing.B) {
 		e.Encode(buffer, event)
 	}
 }
+
+func TestTheSessionsCostComesWithTheEnding(t *testing.T) {
+	stream := update(`{"sessionUpdate":"usage_update","used":1,"size":9,"cost":{"amount":0.25,"currency":"EUR"}}`) + stop("end_turn")
+	log, _ := codectest.Read(Codec, []byte(stream))
+	if got := log[len(log)-1].(model.End).Cost; got != (model.Cost{Amount: 0.25, Currency: "EUR", Cumulative: true}) {
+		t.Errorf("got %+v", got)
+	}
+}

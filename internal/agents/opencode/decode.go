@@ -28,6 +28,7 @@ type decoder struct {
 	calls     map[string]model.ToolCallContext
 	questions []*question
 	usage     model.Usage
+	dollars   float64
 	end       model.End
 }
 
@@ -131,6 +132,9 @@ func (d *decoder) content(kind string, p *jsonx.Object, emit func(model.ChatEven
 		if d.ended = true; d.usage.Total > 0 {
 			d.end.Usage = []model.Usage{d.usage}
 		}
+		if d.dollars > 0 {
+			d.end.Cost = model.Cost{Amount: d.dollars, Currency: "USD"}
+		}
 		d.end.Outcome = cmp.Or(d.end.Outcome, model.Finished)
 		emit(d.end)
 	}
@@ -177,6 +181,10 @@ func (d *decoder) part(o *jsonx.Object, emit func(model.ChatEvent)) {
 
 // step counts a call of the model. One that follows an error shows that OpenCode has got over that.
 func (d *decoder) step(o *jsonx.Object) {
+	var cost float64
+	if jsonx.Unmarshal(o.Peek("cost"), &cost) == nil {
+		d.dollars += cost
+	}
 	tokens, u := o.Object("tokens"), &d.usage
 	read, written, reasoning := tokens.Object("cache").Int("read"), tokens.Object("cache").Int("write"), tokens.Int("reasoning")
 	u.Input, u.Output = u.Input+tokens.Int("input")+read+written, u.Output+tokens.Int("output")+reasoning

@@ -33,7 +33,11 @@ func TestOneTurnAmongAllEvents(t *testing.T) {
 	for name, tc := range map[string][2]string{
 		"the end of an aborted turn": {says("s", "late") + idle + busy + says("s", "new") + idle, `new End{Outcome: "finished"}`},
 		"another session":            {busy + says("other", "theirs") + on("other", "session.idle", `"x":1`) + says("s", "ours") + idle, `ours End{Outcome: "finished"}`},
-		"cut off":                    {busy + says("s", "half"), `half End{Outcome: "failed"`},
+		"a cost": {
+			busy + says("s", "paid") + on("s", "message.part.updated", `"part":{"id":"f","messageID":"mpaid","type":"step-finish","cost":0.25}`) + idle,
+			`paid End{Outcome: "finished", Cost: {Amount: 0.25, Currency: "USD"}}`,
+		},
+		"cut off": {busy + says("s", "half"), `half End{Outcome: "failed"`},
 		"a sub-agent's question": {
 			busy + says("s", "hm") + on("c", "session.created", `"info":{"parentID":"s"}`) + on("c", "permission.asked", `"id":"q","permission":"bash","patterns":["ls"]`),
 			"Permission for bash: ls",
