@@ -10,6 +10,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"agentbridge/internal/audit"
 	"agentbridge/model"
 )
 
@@ -28,6 +29,9 @@ type call struct {
 	mailbox  mailbox
 	surfaces *canvas
 	standIn  atomic.Pointer[model.StandIn] // see model.Call.DeferFiles
+	// carried and posted are the audit entries of the answers that came with the call and through its
+	// mailbox, until the reply shows whether the agent got them.
+	carried, posted []audit.Entry
 	// underWay says that the agent has had the run's request before this call, or while inside it.
 	// No failure can then count as undelivered.
 	underWay bool
@@ -58,7 +62,7 @@ type method func(model.Agent, context.Context, model.Call) reply
 // launch calls the agent with the outbox, once the run's start is stored.
 func (t *thread) launch(u *turn, req *Request, start model.RunStart) {
 	c := t.newCall(u, req)
-	c.answers = t.head.Outbox.take()
+	c.carryAnswers()
 	if t.head.Checkpoint == nil { // the agent begins a session
 		t.head.SessionCost = 0
 	}
@@ -75,7 +79,8 @@ func (c *call) recall() {
 	t, req := c.thread, *c.request
 	req.replies = nil
 	next := t.newCall(c.turn, &req)
-	next.answers, next.underWay = t.head.Outbox.take(), true
+	next.underWay = true
+	next.carryAnswers()
 	next.start(model.Agent.Run, next.input(model.RunStart{RunID: uuid.NewString(), State: model.State(c.turn.events), Spoken: true}))
 }
 
@@ -215,6 +220,7 @@ func (c *call) deliver() {
 
 // post gives answers to an agent that waits for them, once they are stored.
 func (c *call) post(answers ...model.Answer) {
+	c.notePosted(answers)
 	c.thread.afterStore(func() {
 		for _, answer := range answers {
 			c.mailbox.put(answer)

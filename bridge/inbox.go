@@ -115,7 +115,7 @@ func (b *Bridge) Answer(ctx context.Context, req Request, answer model.Answer) (
 	_ = run.read(ctx, run.start+1, Sink{Write: func([]model.ChatEvent) error { return errEnough }})
 	for _, event := range run.log.snapshot()[run.start+1:] {
 		if end, ok := event.(model.End); ok {
-			if end.Err.Undelivered() || end.Err != nil && end.Err.Kind == model.Interrupted {
+			if missedAnswers(end.Err) {
 				return nil, end.Err
 			}
 			break

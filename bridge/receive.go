@@ -12,6 +12,9 @@ import (
 func (c *call) receive(event model.ChatEvent) bool {
 	t, u := c.thread, c.turn
 	event = plain(event)
+	if c.posted != nil {
+		c.confirmPosted(event)
+	}
 	switch c.phase {
 	case lingering:
 		if end, ok := event.(model.End); ok && c.hungUp { // a run that was stopped has used tokens too
@@ -78,6 +81,9 @@ func (c *call) take(event model.ChatEvent) {
 	if c.phase == blocked {
 		c.keepForNextRun(event)
 		return
+	}
+	if c.carried != nil {
+		c.confirmCarried(event)
 	}
 	n := c.turn.normalizer
 	switch e := event.(type) {

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"agentbridge/internal/audit"
 	"agentbridge/internal/testkit/codectest"
 	"agentbridge/model"
 )
@@ -27,15 +28,18 @@ type question struct {
 	rest string
 	// allowed says that the store has a grant for it, and granted that the agent has had one.
 	allowed, granted bool
+	// signedIn says that its thread has a principal, and so a trail.
+	signedIn bool
+	trail    []audit.Entry
 }
 
 // A stay is one call of the agent.
 type stay struct {
-	ctx      context.Context
-	process  *process
-	threadID string
-	ended    bool // it has yielded its ending
-	returned bool
+	ctx       context.Context
+	process   *process
+	principal string
+	ended     bool // it has yielded its ending
+	returned  bool
 }
 
 type simAgent struct {
@@ -66,7 +70,7 @@ func (a simAgent) Run(ctx context.Context, call model.Call) iter.Seq2[model.Chat
 
 func (a simAgent) obey(ctx context.Context, call model.Call, order string) iter.Seq2[model.ChatEvent, error] {
 	return codectest.Script(func(ctx context.Context, call model.Call, emit func(...model.ChatEvent)) error {
-		s := &stay{ctx: ctx, process: a.process, threadID: call.ThreadID}
+		s := &stay{ctx: ctx, process: a.process, principal: call.Principal}
 		a.w.do(func() { a.w.stays = append(a.w.stays, s) })
 		defer a.w.do(func() { s.returned = true })
 		end := func() {
@@ -93,13 +97,13 @@ func (a simAgent) obey(ctx context.Context, call model.Call, order string) iter.
 		case "panic":
 			panic("as ordered")
 		case "odd":
-			ask := a.ask("q", "write", "say")
+			ask := a.ask(call, "q", "write", "say")
 			ask.Expires = time.Date(2030, 1, 1, 0, 0, 0, 0, time.FixedZone("", 24*60*60))
 			emit(model.Asked{Ask: ask})
 		case "ask", "open":
 			round, rest, _ := strings.Cut(rounds, " ")
 			for i, tool := range strings.FieldsFunc(round, isComma) {
-				emit(model.Asked{Ask: a.ask(fmt.Sprint("q", i), tool, verb+" "+rest)})
+				emit(model.Asked{Ask: a.ask(call, fmt.Sprint("q", i), tool, verb+" "+rest)})
 			}
 		case "block":
 			for round := range strings.FieldsSeq(rounds) {
@@ -108,7 +112,7 @@ func (a simAgent) obey(ctx context.Context, call model.Call, order string) iter.
 				}
 			}
 		case "withdraw":
-			ask := a.ask("q", "write", "say")
+			ask := a.ask(call, "q", "write", "say")
 			ask.Blocking = true
 			emit(model.Asked{Ask: ask})
 			linger(ctx, time.Second)
@@ -126,10 +130,10 @@ func (a simAgent) obey(ctx context.Context, call model.Call, order string) iter.
 func isComma(c rune) bool { return c == ',' }
 
 // ask makes a question with a prompt of its own. Ids come again and again, as with real agents.
-func (a simAgent) ask(id, tool, rest string) (ask model.Ask) {
+func (a simAgent) ask(call model.Call, id, tool, rest string) (ask model.Ask) {
 	a.w.do(func() {
 		prompt := a.w.name("Q")
-		a.w.questions[prompt] = &question{tool: tool, rest: rest}
+		a.w.questions[prompt] = &question{tool: tool, rest: rest, signedIn: call.Principal != ""}
 		ask = model.Ask{ID: id, Kind: model.Approval, Prompt: prompt, Call: model.ToolCallContext{ID: prompt, Name: tool, Input: model.JSON(`{}`)}}
 	})
 	return ask
@@ -138,7 +142,7 @@ func (a simAgent) ask(id, tool, rest string) (ask model.Ask) {
 func (a simAgent) block(ctx context.Context, call model.Call, emit func(...model.ChatEvent), tools []string) error {
 	var asks []model.Ask
 	for i, tool := range tools {
-		ask := a.ask(fmt.Sprint("q", i), tool, "say")
+		ask := a.ask(call, fmt.Sprint("q", i), tool, "say")
 		ask.Blocking = true
 		asks = append(asks, ask)
 		emit(model.Asked{Ask: ask})
@@ -159,6 +163,7 @@ func (a simAgent) block(ctx context.Context, call model.Call, emit func(...model
 func (a simAgent) hear(answer model.Answer) (order string) {
 	a.w.do(func() {
 		q := a.w.questions[answer.Ask.Prompt]
+		a.w.checkOnRecord(q, answer)
 		if order = q.rest; answer.Verdict == model.Granted && !a.process.dead {
 			a.w.checkGrant(answer.Ask.Prompt, q)
 		}

@@ -123,7 +123,7 @@ func (w *world) checkStopsArrive() {
 	for _, thread := range w.threads {
 		working := 0
 		for _, s := range w.stays {
-			if s.threadID == thread.key.ID && !s.returned && !s.ended && s.ctx.Err() == nil && !s.process.dead && time.Since(s.process.leaseLost) > noticing {
+			if s.principal == thread.key.Principal && !s.returned && !s.ended && s.ctx.Err() == nil && !s.process.dead && time.Since(s.process.leaseLost) > noticing {
 				working++
 			}
 		}
@@ -167,6 +167,9 @@ func (w *world) traceGrants(turn *simTurn, events []model.ChatEvent) {
 }
 
 func (w *world) traceAnswer(turn *simTurn, start model.RunStart, answer model.Answer) {
+	if answer.Ask.Kind == model.ClientTool { // a call whose ask was lost in a fault is left to the client
+		return
+	}
 	q, req := w.questions[answer.Ask.Prompt], w.sent[answer.Reason]
 	if q.allowed = false; answer.Verdict != model.Granted {
 		return
@@ -262,6 +265,7 @@ func (w *world) checkRest() {
 		left = append(left, p.Leftovers()...)
 	}
 	w.do(func() {
+		w.checkDeliveries()
 		switch {
 		case len(owned) > 0:
 			w.breaks("at rest, threads have owners: %v", owned)

@@ -31,6 +31,9 @@ var plantedFaults = map[string]struct{ file, right, wrong, broken string }{
 	"a rewind destroys turns": {
 		"rewind.go", "u.head.Withdrawn = true, false", "u.head.Withdrawn = true, true", "can no longer be read",
 	},
+	"an answer counts as delivered once it is decided": {
+		"trail.go", "Delivered: audit.No", "Delivered: audit.Yes", "which it never heard",
+	},
 	"a withdrawn request stays parked": {
 		"recover.go", "b.protect(b.sweepParked)", "", "parked requests",
 	},

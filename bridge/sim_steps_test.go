@@ -34,7 +34,7 @@ func pickRecent[T any](r *rand.Rand, choices []T) T {
 
 func (w *world) newRequest(from *tab) *request {
 	req := &request{name: w.name("R"), thread: from.thread}
-	req.Agent, req.ThreadID, req.Protocol = "a", from.thread.key.ID, from.protocol
+	req.Principal, req.Agent, req.ThreadID, req.Protocol = from.thread.key.Principal, "a", from.thread.key.ID, from.protocol
 	if from.protocol == "whole" {
 		req.Whole, req.Tied, req.Messages = true, true, slices.Clone(from.history)
 	}

@@ -107,6 +107,7 @@ func (w *world) recordWrite(change store.Change) {
 		thread.ref = change.Ref
 	}
 	thread.updated, thread.dirty = change.Updated, true
+	w.recordEntries(change)
 	for _, row := range change.Turns {
 		if row.Seq == len(thread.turns) {
 			thread.turns = append(thread.turns, &simTurn{id: row.ID})

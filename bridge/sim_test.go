@@ -21,6 +21,7 @@ import (
 //	sim_agent_test.go   what the agent does
 //	sim_store_test.go   each process's way to the store, with its faults
 //	sim_checks_test.go  the promises
+//	sim_trail_test.go   those of the audit trail
 //
 // SEQUENCES=N runs that many sequences, and SEED=N begins with that one.
 func TestSimulation(t *testing.T) {

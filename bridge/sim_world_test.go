@@ -121,9 +121,8 @@ func newWorld(t *testing.T, s setup) *world {
 		t: t, setup: s, store: kept, began: time.Now(),
 		leases: map[string]*process{}, questions: map[string]*question{}, sent: map[string]*request{},
 	}
-	for _, id := range []string{"t", "u"} {
-		w.threads = append(w.threads, &simThread{key: bridge.ThreadKey{Agent: "a", ID: id}})
-	}
+	// The agent tells them apart by their principals, since it gets another id for a thread that has one.
+	w.threads = []*simThread{{key: bridge.ThreadKey{Principal: "alice", Agent: "a", ID: "t"}}, {key: bridge.ThreadKey{Agent: "a", ID: "u"}}}
 	busy, other := w.threads[0], w.threads[1]
 	w.tabs = []*tab{
 		{thread: busy, protocol: "whole", runIDs: true}, {thread: busy, protocol: "whole"}, {thread: busy, protocol: "news", runIDs: true},

@@ -59,6 +59,8 @@ type threadHead struct {
 	// Replaced is the checkpoint of the session that was given up, until there is another.
 	Replaced model.JSON
 	Outbox   outbox `json:"Owed"`
+	// Unsent are the audit entries of the answers in the outbox; see delivery.go.
+	Unsent []audit.Entry
 	// System is the hash of the system messages that were stored last.
 	System uint64
 	// AgentThread is the thread's id at the agent, if it has a principal; see agentThreadID.

@@ -2,6 +2,7 @@ package bridge
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"github.com/google/uuid"
@@ -22,11 +23,14 @@ func (t *thread) actAs(actor audit.Actor) (undo func()) {
 // rule is the place of the rule that gave it, if that is known.
 func (u *turn) noteDecision(answer model.Answer, rule string) {
 	t, ask := u.thread, answer.Ask
+	if !t.hasTrail() {
+		return
+	}
 	entry := audit.Entry{
 		Action: audit.Decision, Turn: u.id, Ask: ask.ID, Kind: string(ask.Kind),
 		Tool: ask.Call.Name, Title: ask.Call.Title, Prompt: ask.Prompt, Input: ask.Call.Input,
 		Verdict: string(answer.Verdict), Option: answer.Option, Reason: answer.Reason,
-		DecidedBy: cmp.Or(t.actor.Decider, audit.Person), Rule: rule,
+		DecidedBy: cmp.Or(t.actor.Decider, audit.Person), Rule: rule, Delivered: audit.No,
 	}
 	if answer.Edited() {
 		entry.EditedInput = answer.Value
@@ -34,12 +38,12 @@ func (u *turn) noteDecision(answer model.Answer, rule string) {
 	if t.actor.Decider != audit.Expiry {
 		entry.Protocol = cmp.Or(t.actor.Protocol, u.head.Client)
 	}
-	t.note(entry)
+	t.keepUnsent(t.note(entry))
 }
 
 // noteOperator records what is being done to the thread, if that is not by its own principal.
 func (t *thread) noteOperator(action audit.Action) {
-	if t.operator() != "" {
+	if t.hasTrail() && t.operator() != "" {
 		t.note(audit.Entry{Action: action, Protocol: t.actor.Protocol})
 	}
 }
@@ -51,16 +55,23 @@ func (t *thread) operator() string {
 	return t.actor.Principal
 }
 
-// note completes an entry and has it stored. There is no trail where nobody signs in.
-func (t *thread) note(entry audit.Entry) {
-	if t.key.Principal == "" {
-		return
-	}
+// hasTrail is false where nobody signs in.
+func (t *thread) hasTrail() bool { return t.key.Principal != "" }
+
+// note completes a new entry and has it stored.
+func (t *thread) note(entry audit.Entry) audit.Entry {
 	// These ids rise, which keeps the entries of one microsecond in order.
 	entry.ID, entry.Time = uuid.Must(uuid.NewV7()).String(), time.Now().UTC().Truncate(time.Microsecond)
 	entry.Principal, entry.Agent, entry.Thread = t.key.Principal, t.key.Agent, t.key.ID
 	entry.Operator, entry.Proxy = t.operator(), t.actor.Proxy
-	t.pending.ledger.Audit = append(t.pending.ledger.Audit, store.AuditEntry{ID: entry.ID, Time: entry.Time, Body: encode(&entry)})
+	t.storeEntry(entry)
+	return entry
+}
+
+// storeEntry adds an entry to the pending change, in place of an earlier form of it.
+func (t *thread) storeEntry(entry audit.Entry) {
+	others := slices.DeleteFunc(t.pending.ledger.Audit, func(e store.AuditEntry) bool { return e.ID == entry.ID })
+	t.pending.ledger.Audit = append(others, store.AuditEntry{ID: entry.ID, Time: entry.Time, Body: encode(&entry)})
 	t.mustStore()
 }
 

@@ -44,6 +44,7 @@ func (r *run) start(ctx context.Context) error {
 	}
 	if !hasMessage {
 		failure := asFailure(err)
+		failure.Kind = model.Interrupted
 		failure.Detail, failure.Phase = "its task no longer waits, so the answer was not delivered; send a new message to go on", model.PhaseStream
 		return failure
 	}

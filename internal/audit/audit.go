@@ -39,6 +39,8 @@ type Entry struct {
 	DecidedBy   Decider         `json:"decided_by,omitzero"`
 	// Rule is the place of the rule that decided, such as policy[2].
 	Rule string `json:"rule,omitzero"`
+	// Delivered is the one part of an entry that changes after it is written.
+	Delivered Delivered `json:"delivered,omitzero"`
 }
 
 // Action is what an entry records.
@@ -65,6 +67,18 @@ const (
 	Agent Decider = "agent"
 	// Bridge refused, since the client had no way to ask its user.
 	Bridge Decider = "bridge"
+)
+
+// Delivered says whether the agent has had a decision.
+type Delivered string
+
+// The values of Delivered.
+const (
+	// No is also for an answer that still waits: for its siblings, or for the thread's next message.
+	No Delivered = "no"
+	// Unknown is for one that was sent, with no reply to show that it arrived. The agent may have acted on it.
+	Unknown Delivered = "unknown"
+	Yes     Delivered = "yes"
 )
 
 // An Actor is who is behind a change to a thread. Any field may be unknown.

@@ -6,10 +6,12 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"agentbridge/internal/audit"
+	"agentbridge/internal/codec"
 	"agentbridge/internal/config"
 	"agentbridge/internal/testkit/wait"
 	"agentbridge/model"
@@ -29,6 +31,9 @@ func (s server) trail(query string, headers ...string) (lines []string) {
 		}
 		for _, e := range page.Entries {
 			line := fmt.Sprintln(e.Principal, e.Action, e.Protocol, e.Operator, e.Tool, string(e.Input), e.Verdict, e.Option, e.DecidedBy, e.Rule)
+			if e.Action == audit.Decision && e.Delivered != audit.Yes {
+				line += "delivered:" + string(e.Delivered)
+			}
 			lines = slices.Insert(lines, 0, strings.Join(strings.Fields(line), " "))
 		}
 		if cursor = page.Next; cursor == "" {
@@ -81,6 +86,56 @@ func TestEveryDecisionIsOnRecordAndOutlivesItsThread(t *testing.T) {
 	s.expect(400, "cursor", "GET", "/admin/audit?cursor=x", "", bob...)
 }
 
+func TestAnAnswerThatTheAgentNeverGotSaysSo(t *testing.T) {
+	const granted = `alice decision admin bash {"command":"ls"} granted once person`
+	for name, c := range map[string]struct {
+		failure error
+		status  int
+		want    string
+	}{
+		"it cannot be reached":     {&model.Error{Kind: model.Unreachable, Phase: model.PhaseConnect}, 502, granted + " delivered:no"},
+		"it has lost what waited":  {codec.LostAnswer(), 503, granted + " delivered:no"},
+		"its reply is cut at once": {model.Errorf(model.BadReply, "cut"), 200, granted + " delivered:unknown"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := start(t, func(ctx context.Context, call model.Call, emit func(...model.ChatEvent)) error {
+				if len(call.Answers) > 0 {
+					return c.failure
+				}
+				return asking(approval("q", "ls"))(ctx, call, emit)
+			}, func(c *config.Config) { team(t, c) })
+			s.expect(200, "interrupt", "POST", "/agents/own/agui", message("1", "hi"), alice...)
+			s.expect(c.status, "", "POST", ownThread+"/asks/q", `{"approved":true}`, alice...)
+			s.expectTrail(s.trail("", alice...), c.want)
+		})
+	}
+}
+
+func TestAnAnswerThatWaitsForItsSiblingIsDeliveredWithItOrNever(t *testing.T) {
+	var down atomic.Bool
+	s := start(t, func(ctx context.Context, call model.Call, emit func(...model.ChatEvent)) error {
+		if down.Load() {
+			return &model.Error{Kind: model.Unreachable, Phase: model.PhaseConnect}
+		}
+		return asking(approval("a", "ls"), approval("b", "pwd"))(ctx, call, emit)
+	}, func(c *config.Config) { team(t, c) })
+	const a, b = `alice decision admin bash {"command":"ls"} `, `alice decision admin bash {"command":"pwd"} `
+	const granted, declined, no = "granted once person", "declined no person", " delivered:no"
+	s.expect(200, "interrupt", "POST", "/agents/own/agui", message("1", "hi"), alice...)
+	s.expect(200, "", "POST", ownThread+"/asks/a", `{"approved":true}`, alice...)
+	s.expectTrail(s.trail("", alice...), a+granted+no)
+	down.Store(true)
+	s.expect(502, "", "POST", ownThread+"/asks/b", `{"approved":true}`, alice...)
+	down.Store(false)
+	s.expect(200, "", "POST", ownThread+"/asks/b", `{"approved":false}`, alice...)
+	s.expectTrail(s.trail("", alice...), a+granted, b+granted+no, b+declined)
+
+	s.expect(200, "interrupt", "POST", "/agents/own/agui", message("1", "hi"), bob...)
+	s.expect(200, "", "POST", ownThread+"/asks/a", `{"approved":true}`, bob...)
+	s.expect(204, "", "DELETE", ownThread, "", bob...)
+	s.expectTrail(s.trail("", bob...)[:1], strings.Replace(a, "alice", "bob", 1)+granted+no)
+}
+
 func TestAlwaysHoldsWhereTheConfigSaysSo(t *testing.T) {
 	s := start(t, echo, behind(t, asking(approval("q", "make")), config.Agent{ShareAlways: true}))
 	s.expect(200, "interrupt", "POST", "/agents/far/agui", message("1", "hi"), alice...)
@@ -109,7 +164,7 @@ func TestAnExpiryIsOnRecordThoughNobodyLooks(t *testing.T) {
 	})
 	s.expect(200, "interrupt", "POST", "/agents/own/agui", message("1", "hi"), alice...)
 	wait.Until(t, "the trail has it", func() bool { return s.trail("", alice...) != nil })
-	s.expectTrail(s.trail("", alice...), `alice decision bash {"command":"ls"} dismissed expiry`)
+	s.expectTrail(s.trail("", alice...), `alice decision bash {"command":"ls"} dismissed expiry delivered:no`)
 	s.expect(409, "", "POST", ownThread+"/asks/q", `{"approved":true}`, alice...)
 }
 
@@ -128,7 +183,7 @@ func TestAnOperatorStopsAndErasesOnRecord(t *testing.T) {
 	s.expect(204, "", "DELETE", farThread+"?principal=alice", "", olga...)
 	s.expect(404, "", "GET", farThread, "", alice...)
 	s.expectTrail(s.trail("", alice...),
-		"alice stop admin olga", `alice decision admin olga bash {"command":"ls"} dismissed person`, "alice erase admin olga")
+		"alice stop admin olga", `alice decision admin olga bash {"command":"ls"} dismissed person delivered:no`, "alice erase admin olga")
 }
 
 func TestUseIsCountedAndCapped(t *testing.T) {

@@ -39,7 +39,7 @@ type Ledgers interface {
 
 // An AuditEntry is one line of the audit trail.
 type AuditEntry struct {
-	// ID is printable text, and unique.
+	// ID is printable text. An entry with the ID of a stored one replaces its body; a change may hold each ID once.
 	ID   string
 	Time time.Time
 	Body []byte

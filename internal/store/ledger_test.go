@@ -70,6 +70,19 @@ func TestALedgerIsWrittenOnlyWithItsChangeAndOutlivesItsThread(t *testing.T) {
 	})
 }
 
+func TestAnEntryIsAmendedInItsPlace(t *testing.T) {
+	contract(t, false, func(t *testing.T, open func() store.Store) {
+		s, change := open(), recorded(1, "p")
+		check(t, write(s, change))
+		amended := store.Change{Thread: change.Thread, Ledger: store.Ledger{Audit: change.Audit}}
+		amended.Epoch, amended.Audit[0].Body = 1, []byte("amended")
+		check(t, write(s, amended))
+		page, _, err := s.Audit(t.Context(), store.LedgerQuery{Principal: "p", Limit: 9})
+		check(t, err)
+		same(t, []any{len(page), string(page[0].Body)}, []any{1, "amended"})
+	})
+}
+
 func TestAPageOfLargeEntriesEndsEarly(t *testing.T) {
 	contract(t, false, func(t *testing.T, open func() store.Store) {
 		s := open()

@@ -7,12 +7,14 @@ import (
 	"strings"
 )
 
+const amendEntry = " ON CONFLICT (id) DO UPDATE SET body = excluded.body"
+
 const addToUsage = ` ON CONFLICT (principal, at, agent, currency) DO UPDATE SET
 	input = l.input + excluded.input, output = l.output + excluded.output, total = l.total + excluded.total, cost = l.cost + excluded.cost`
 
 func (s *sqlite) writeLedger(c Change) error {
 	for _, e := range c.Audit {
-		if _, err := s.exec("INSERT INTO audit VALUES (?, ?, ?, ?, ?, ?)", e.ID, e.Time.UnixMicro(), c.Principal, c.Agent, c.ID, e.Body); err != nil {
+		if _, err := s.exec("INSERT INTO audit VALUES (?, ?, ?, ?, ?, ?)"+amendEntry, e.ID, e.Time.UnixMicro(), c.Principal, c.Agent, c.ID, e.Body); err != nil {
 			return err
 		}
 	}
@@ -35,7 +37,7 @@ func (s *sqlite) writeLedger(c Change) error {
 const writeLedgers = `, audit AS (
 	INSERT INTO agentbridge_audit SELECT e.id, at, principal, agent, change.id, body
 	FROM unnest($26::bigint[], $27::bigint[], $28::text[], $29::bytea[]) AS e (thread, at, id, body) JOIN change ON ref = thread
-	WHERE thread IN (TABLE won)
+	WHERE thread IN (TABLE won)` + amendEntry + `
 ), usage AS (
 	INSERT INTO agentbridge_usage AS l SELECT principal, at, agent, currency, sum(input), sum(output), sum(total), sum(cost)
 	FROM unnest($30::bigint[], $31::bigint[], $32::bigint[], $33::bigint[], $34::bigint[], $35::bigint[], $36::bytea[])
