@@ -13,6 +13,7 @@ import (
 	"github.com/go-jose/go-jose/v4"
 	"github.com/rs/zerolog"
 
+	"agentbridge/internal/contain"
 	"agentbridge/internal/signin/discovery"
 	"agentbridge/model"
 )
@@ -42,11 +43,11 @@ type reading struct {
 func newKeyCache(life context.Context, issuer string, log zerolog.Logger) *keyCache {
 	c := &keyCache{url: issuer, wanted: make(chan struct{}, 1)}
 	c.latest.Store(&reading{replaced: make(chan struct{})})
-	go func() {
+	contain.Go(func() {
 		for failing := false; life.Err() == nil; {
 			next := *c.latest.Load()
 			next.began, next.replaced = time.Now(), make(chan struct{})
-			err := next.read(life, issuer)
+			err := contain.Call(func() error { return next.read(life, issuer) })
 			if err != nil && !failing && life.Err() == nil {
 				log.Warn().Err(err).Msg("cannot read the issuer's keys")
 			}
@@ -59,7 +60,7 @@ func newKeyCache(life context.Context, issuer string, log zerolog.Logger) *keyCa
 			case <-life.Done():
 			}
 		}
-	}()
+	})
 	return c
 }
 

@@ -83,6 +83,7 @@ func (a *Account) token(ctx context.Context, refused string) (string, error) {
 		renewed := make(chan *state, 1)
 		contain.Go(func() {
 			defer func() { <-a.turn }()
+			defer close(renewed)
 			ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), renewTime)
 			defer cancel()
 			if s := a.state.Load(); !a.current(s, refused) {
@@ -92,6 +93,9 @@ func (a *Account) token(ctx context.Context, refused string) (string, error) {
 		})
 		select {
 		case s = <-renewed:
+			if s == nil {
+				return "", contain.ErrPanicked
+			}
 		case <-ctx.Done():
 			return "", ctx.Err()
 		}
