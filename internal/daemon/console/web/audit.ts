@@ -24,6 +24,7 @@ interface Entry {
   reason?: string;
   decided_by?: string;
   rule?: string;
+  delivered?: "yes" | "no" | "unknown";
 }
 
 const outcomes: Record<string, [words: string, tone: State]> = {
@@ -33,6 +34,8 @@ const outcomes: Record<string, [words: string, tone: State]> = {
   stop: ["Stopped", "degraded"],
   erase: ["Erased", "degraded"],
 };
+
+const doubts: Record<string, string> = { no: "not delivered", unknown: "delivery unknown" };
 
 export class Audit {
   readonly title = "Audit trail";
@@ -66,6 +69,7 @@ export class Audit {
 function drawEntry(entry: Entry, me?: Me) {
   const { time, principal, agent, thread, decided_by: decider } = entry;
   const [words, tone] = outcomes[entry.verdict ?? entry.action] ?? [entry.action, "unknown"];
+  const doubt = doubts[entry.delivered ?? ""];
   const by = entry.operator ?? entry.rule ?? (!decider || decider === "person" ? principal : decider);
   // Not even an operator may read another's thread.
   const place = principal === me?.principal ? html`<a href=${address({ agent, thread })}>${thread}</a>` : thread;
@@ -73,7 +77,7 @@ function drawEntry(entry: Entry, me?: Me) {
     <summary>
       <code>${entry.tool ?? entry.kind ?? "thread"}</code>
       <span class="gist">${entry.title ?? (gistOf(entry.input) || entry.prompt)}</span>
-      <span class="state ${tone}">${words}</span>
+      <span class="state ${doubt ? "degraded" : tone}">${doubt ? `${words}, ${doubt}` : words}</span>
       <small class="muted">
         by ${by} · ${agent}${by === principal ? "" : `, for ${principal}`} ·
         <time datetime=${time}>${new Date(time).toLocaleString()}</time>
