@@ -55,10 +55,11 @@ test("commands, modes and options are there before the first message, and hold a
   await button(page, "Inspector").click();
   await page.getByRole("combobox", { name: "Mode" }).selectOption("Plan");
   await page.getByRole("combobox", { name: "Effort" }).selectOption("High");
-  assert.deepEqual(await page.getByRole("combobox", { name: "Mode" }).locator("option").allInnerTexts(), [
-    "Ask",
-    "Plan",
-  ]);
+  const modes = await page.getByRole("combobox", { name: "Mode" }).locator("option").allTextContents();
+  assert.deepEqual(
+    modes.map((mode) => mode.trim()),
+    ["Ask", "Plan"],
+  );
   await box(page).fill("/");
   await page.getByRole("option", { name: "/compact", selected: true }).waitFor();
   await picture(page, "commands");
