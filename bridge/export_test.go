@@ -44,6 +44,7 @@ func (b *Bridge) Leftovers() (held []string) {
 	for name, n := range map[string]int{
 		"threads": len(b.threads), "runs": b.runs, "principals": len(b.runsOf), "streams": int(b.streams.Load()),
 		"parked requests": len(b.parked), "awaited replies": len(b.replies), "tails": len(b.tails),
+		"watchers": len(b.watchers), "session updates": len(b.updates),
 	} {
 		if n != 0 {
 			held = append(held, fmt.Sprint(n, " ", name))

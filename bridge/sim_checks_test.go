@@ -179,6 +179,7 @@ func (w *world) traceAnswer(turn *simTurn, start model.RunStart, answer model.An
 	}
 	switch {
 	case req == nil:
+	case req.blank && !turn.wasShown(req, start):
 	case !req.blank:
 		q.allowed = slices.Contains(req.consents, answer.Ask.Prompt)
 	case req.spentOn == "" || turn.spent == req:
@@ -225,7 +226,7 @@ func (w *world) checkTurnsKept(thread *simThread) {
 			if !turn.replaced && !withdrawn && !slices.ContainsFunc(kept, is) {
 				w.breaks("turn %d of thread %s can no longer be read", i, thread.key.ID)
 			}
-			if turn.replaced && w.isAllNews(turn) && !endOf(turn.events).Err.Undelivered() {
+			if turn.replaced && !turn.byAgent() && w.isAllNews(turn) && !endOf(turn.events).Err.Undelivered() {
 				w.breaks("turn %d of thread %s was replaced by a client that never saw it", i, thread.key.ID)
 			}
 		}

@@ -34,6 +34,12 @@ var plantedFaults = map[string]struct{ file, right, wrong, broken string }{
 	"an answer counts as delivered once it is decided": {
 		"trail.go", "Delivered: audit.No", "Delivered: audit.Yes", "which it never heard",
 	},
+	"the agent begins a turn beside another": {
+		"session.go", " || slices.ContainsFunc(t.turns, (*turn).active):", ":", "nobody has stopped",
+	},
+	"a yes answers a question that its client never saw": {
+		"classify.go", " || !req.hasSeen(c.current)", "", "no answer of the user's",
+	},
 	"a withdrawn request stays parked": {
 		"recover.go", "b.protect(b.sweepParked)", "", "parked requests",
 	},

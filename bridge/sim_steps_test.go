@@ -17,7 +17,7 @@ var (
 		(*world).answer, (*world).answer, (*world).answer, (*world).answer, (*world).forge,
 		(*world).retry, (*world).retry, (*world).retry, (*world).edit, (*world).copyTab, (*world).reconnect,
 		(*world).disconnect, (*world).disconnect, (*world).disconnect, (*world).cancel, (*world).remove,
-		(*world).wait, (*world).wait, (*world).wait,
+		(*world).wait, (*world).wait, (*world).wait, (*world).agentBegins, (*world).agentBegins, (*world).agentRetitles,
 	}
 	mishaps = []func(*world, *rand.Rand){
 		(*world).armFault, (*world).armFault, (*world).kill, (*world).terminate, (*world).restart, (*world).restart,
@@ -97,6 +97,9 @@ func (w *world) answer(r *rand.Rand) {
 	asks, req := pickRecent(r, pauses), w.newRequest(from)
 	verdict := pick(r, []model.Verdict{model.Granted, model.Granted, model.Granted, model.Declined})
 	what := string(verdict)
+	if n := len(from.thread.turns); n > 0 && r.IntN(2) == 0 {
+		req.Seen, what = from.thread.turns[n-1].id, what+" with the last turn in view"
+	}
 	switch form := r.IntN(4); {
 	case form == 0:
 		req.blank, what = verdict == model.Granted, what+" in words"
@@ -144,7 +147,10 @@ func (w *world) retry(r *rand.Rand) {
 
 // reconnect follows a thread's latest run, as a page does after a reload.
 func (w *world) reconnect(r *rand.Rand) {
-	p, thread := pick(r, w.processes), pick(r, w.tabs).thread
+	w.follow(pick(r, w.processes), pick(r, w.tabs).thread)
+}
+
+func (w *world) follow(p *process, thread *simThread) {
 	w.tell("client %d follows thread %s at %s", len(w.clients)+1, thread.key.ID, p.view.self)
 	w.connect(p, thread, false, func(ctx context.Context) (*bridge.Run, error) { return p.Latest(ctx, thread.key) })
 }
@@ -182,7 +188,7 @@ func (w *world) remove(r *rand.Rand) {
 	}
 	w.pass(settling)
 	w.tell("delete thread %s at %s", thread.key.ID, p.view.self)
-	thread.deletes++
+	thread.deletes, thread.deleted = thread.deletes+1, true
 	w.stopping(thread, func() { _ = p.Delete(context.Background(), thread.key) })
 	for thread.stops > 0 {
 		w.pass(settling)

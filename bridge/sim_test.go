@@ -19,6 +19,7 @@ import (
 //	sim_world_test.go   the processes, and what is recorded of them
 //	sim_steps_test.go   what users and operators do
 //	sim_agent_test.go   what the agent does
+//	sim_session_test.go what it does between turns
 //	sim_store_test.go   each process's way to the store, with its faults
 //	sim_checks_test.go  the promises
 //	sim_trail_test.go   those of the audit trail
@@ -57,8 +58,8 @@ func numberFrom(t *testing.T, variable string, otherwise int) int {
 
 // A setup is what stays the same through a sequence.
 type setup struct {
-	Processes                   int
-	Outlive, Policy, Detachable bool
+	Processes                             int
+	Outlive, Policy, Detachable, Sessions bool
 }
 
 type sequence struct {
@@ -77,6 +78,7 @@ type step struct {
 func newSequence(seed int) sequence {
 	r := rand.New(rand.NewPCG(uint64(seed), 0))
 	s := sequence{setup: setup{Processes: 1 + r.IntN(3), Outlive: r.IntN(3) == 0, Policy: r.IntN(3) == 0, Detachable: r.IntN(4) == 0}}
+	s.setup.Sessions = !s.setup.Detachable && r.IntN(2) == 0
 	actions := slices.Clone(userActions)
 	if r.IntN(2) == 0 {
 		actions = append(actions, mishaps...)

@@ -34,6 +34,7 @@ type world struct {
 	tabs      []*tab
 	clients   []*client
 	stays     []*stay
+	sessions  []*session
 	questions map[string]*question // by prompt
 	requests  []*request           // that may be sent again
 	sent      map[string]*request  // all, by name
@@ -67,6 +68,7 @@ type simThread struct {
 	stops   int
 	stopped time.Time
 	deletes int
+	deleted bool // ever
 }
 
 type simTurn struct {
@@ -176,6 +178,9 @@ func (w *world) agents(p *process) []bridge.Agent {
 	agent := bridge.Agent{Name: "a", Agent: simAgent{w, p}, Outlive: w.setup.Outlive}
 	if w.setup.Detachable {
 		agent.Agent = detachableAgent{simAgent{w, p}}
+	}
+	if w.setup.Sessions {
+		agent.Agent = sessionAgent{simAgent{w, p}}
 	}
 	if w.setup.Policy {
 		agent.Policy = func(call model.ToolCallContext) model.Verdict { return simPolicy[call.Name] }

@@ -183,7 +183,10 @@ var stopReasons = map[string]*model.Error{
 // end reads the result of the prompt.
 func (d *decoder) end(result []byte) model.End {
 	o := jsonx.Parse(result)
-	end := model.End{Outcome: model.Finished, Usage: readUsage(o.Object("usage")), Cost: d.cost, Extra: d.ownMeta(o)}
+	end := model.End{Outcome: model.Finished, Usage: readUsage(o.Object("usage")), Cost: d.cost}
+	if d.native {
+		end.Extra = codec.Extra(protocol, jsonx.Open(nil).Raw("usage", o.Value("usage")).Raw("_meta", foreignMeta(o)).Close())
+	}
 	switch reason := o.String("stopReason"); {
 	case d.broke:
 		end.Outcome, end.Err = model.Failed, &model.Error{Kind: model.AgentFailed, Said: strings.TrimSpace(d.complaint)}

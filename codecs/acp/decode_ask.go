@@ -24,6 +24,8 @@ type question struct {
 	// meta is the _meta of the request, and optionMeta that of its options, by id.
 	meta       []byte
 	optionMeta map[string]model.JSON
+	// about is the call that a form is shown with.
+	about string
 	// waits counts the calls of settle that it has been held back for.
 	waits int
 }
@@ -73,7 +75,7 @@ func (d *decoder) permission(id []byte, params *jsonx.Object) {
 func (d *decoder) elicitation(id []byte, params *jsonx.Object) {
 	q := &question{request: bytes.Clone(id), ask: model.Ask{Kind: model.Input, Prompt: params.String("message"), Blocking: true}}
 	if d.native {
-		q.meta = foreignMeta(params)
+		q.meta, q.about = foreignMeta(params), params.String("toolCallId")
 	}
 	if params.String("mode") == "url" {
 		q.ask.Kind, q.ask.URL = model.SignIn, params.String("url")
@@ -96,8 +98,8 @@ func (d *decoder) settleQuestions(all bool) {
 		d.asked++
 		q.ask.ID = "ask-" + strconv.Itoa(d.asked)
 		ask := q.ask
-		if q.call != nil || q.meta != nil || q.optionMeta != nil {
-			own := jsonx.Open(nil).String("prompt", ask.Prompt).Raw("_meta", q.meta)
+		if q.call != nil || q.meta != nil || q.optionMeta != nil || q.about != "" {
+			own := jsonx.Open(nil).String("prompt", ask.Prompt).Raw("_meta", q.meta).Optional("toolCallId", q.about)
 			if q.optionMeta != nil {
 				own = own.Raw("options", jsonx.Marshal(q.optionMeta))
 			}

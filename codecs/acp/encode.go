@@ -303,7 +303,7 @@ func ending(dst, id []byte, end model.End) []byte {
 		return rpc.AppendError(dst, id, refusal(end.Err))
 	}
 	return rpc.End(rpc.Begin(dst, id).Object("result", func(b jsonx.Builder) jsonx.Builder {
-		return b.String("stopReason", reason).Raw("usage", writeUsage(end.Usage)).Merge(end.Extra.For(protocol))
+		return b.String("stopReason", reason).Merge(end.Extra.For(protocol)).Merge(jsonx.Open(nil).Raw("usage", writeUsage(end.Usage)).Close())
 	}))
 }
 

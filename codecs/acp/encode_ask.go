@@ -25,8 +25,8 @@ func request(session string, ask model.Ask, noted notes) (method string, params 
 		schema, _ := formFor(ask.Schema)
 		b = b.String("mode", "form").Raw("requestedSchema", schema)
 	}
-	return methodElicit, b.String("message", cmp.Or(ask.Prompt, "The agent needs your input.")).Optional("toolCallId", ask.Call.ID).
-		Raw("_meta", noted.onto(ask.Extra)).Close()
+	call := cmp.Or(ask.Call.ID, jsonx.Parse(ask.Extra.For(protocol)).String("toolCallId"))
+	return methodElicit, b.String("message", cmp.Or(ask.Prompt, "The agent needs your input.")).Optional("toolCallId", call).Raw("_meta", noted.onto(ask.Extra)).Close()
 }
 
 func elicitationID(session string, ask model.Ask) string { return session + "-" + ask.ID }

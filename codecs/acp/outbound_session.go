@@ -127,6 +127,12 @@ func (a *agent) sample(ctx context.Context) (*session, error) {
 	return s, err
 }
 
+func (a *agent) usualSettings() []model.Setting {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.usual.Settings
+}
+
 // remember keeps what a new session offers.
 func (a *agent) remember(s *session) {
 	usual := s.view(false)

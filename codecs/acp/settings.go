@@ -156,7 +156,7 @@ func (s *session) configure(ctx context.Context) error {
 // pickForRequest applies the picks of a client that keeps no session, and undoes those of the request before.
 func (s *session) pickForRequest(ctx context.Context, wanted map[string]string) error {
 	s.mu.Lock()
-	undo := maps.Clone(s.picks.Undo)
+	undo, before := maps.Clone(s.picks.Undo), s.state.Settings
 	for key := range wanted {
 		if setting, found := s.state.find(key); found {
 			delete(undo, setting.ID)
@@ -166,8 +166,11 @@ func (s *session) pickForRequest(ctx context.Context, wanted map[string]string) 
 	if err := s.pickForGood(ctx, undo); err != nil {
 		return err
 	}
+	usual := s.link.agent.usualSettings()
 	return s.pick(ctx, wanted, func(key string, setting model.Setting, value string) (bool, error) {
 		switch {
+		case !isLimited(setting) && !offers([]model.Setting{setting}, key, value) && (offers(before, key, value) || offers(usual, key, value)):
+			return false, nil // it was shown with another model than the request's
 		case setting.ID == "" && (key == model.ModeSetting || key == model.ModelSetting || len(s.state.Settings) == 0):
 			return false, nil // there is nothing to pick from, so the property is the app's own
 		case setting.ID == "":
@@ -179,6 +182,11 @@ func (s *session) pickForRequest(ctx context.Context, wanted map[string]string) 
 		}
 		return err == nil, err
 	})
+}
+
+func offers(settings []model.Setting, key, value string) bool {
+	i := codec.FindSetting(settings, key)
+	return i >= 0 && codec.CheckPick(settings[i], value) == nil
 }
 
 // pickForGood applies picks that last. Those that the session does not offer now, as with another model, are passed over.

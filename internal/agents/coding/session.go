@@ -70,11 +70,16 @@ func Choose(ctx context.Context, call model.Call, always bool, offer func(contex
 		c.Command, c.Argument = name, argument
 	}
 	c.Picks = map[string]string{}
+	otherModel := slices.ContainsFunc(c.Session.Settings, func(s model.Setting) bool {
+		return s.Category == model.ModelSetting && cmp.Or(wanted[model.ModelSetting], s.Value) != s.Value
+	})
 	for _, key := range slices.Sorted(maps.Keys(wanted)) {
 		i := codec.FindSetting(c.Session.Settings, key)
 		switch {
+		case key == EffortSetting && otherModel && (i < 0 || codec.CheckPick(c.Session.Settings[i], wanted[key]) != nil):
+			continue // it was shown with another model than the request's
 		case i < 0 && (key == model.ModeSetting || key == model.ModelSetting || call.Picks[key] != ""):
-			continue // there is nothing to pick from, as with another model
+			continue // there is nothing to pick from
 		case i < 0:
 			return c, codec.NoSuchSetting(c.Session.Settings, key)
 		}
