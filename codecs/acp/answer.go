@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"agentbridge/internal/contain"
 	"agentbridge/model"
 )
 
@@ -77,10 +78,10 @@ func (r *run) answer(a answered) {
 	if maySwitchMode(a.answer) {
 		s := r.session
 		s.suspect()
-		time.AfterFunc(settleTime, func() { // an agent that tells of its mode has done so by then
+		time.AfterFunc(settleTime, contain.Func(func() { // an agent that tells of its mode has done so by then
 			s.correctNow()
 			s.suspect() // one that was slow to switch is put right when the turn ends
-		})
+		}))
 	}
 }
 

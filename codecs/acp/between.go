@@ -5,6 +5,7 @@ import (
 	"iter"
 	"time"
 
+	"agentbridge/internal/contain"
 	"agentbridge/internal/wire/jsonx"
 	"agentbridge/model"
 )
@@ -20,7 +21,7 @@ func (s *session) receive(m message) {
 	switch s.inbox.offer(m) {
 	case taken:
 	case first:
-		go s.wake()
+		contain.Go(s.wake)
 	case unwanted:
 		s.passOn(m)
 	case overflowed:
@@ -31,15 +32,7 @@ func (s *session) receive(m message) {
 
 // observe keeps what a message says of the session, and returns what is left of it for a run.
 func (s *session) observe(m message) (_ message, wanted bool) {
-	s.mu.Lock()
-	changed := m.method == methodUpdate && s.state.take(&m, s.link.isGemini())
-	s.watchWork(m)
-	history := s.replaying && m.method == methodUpdate && m.kind != kindSettings
-	if history {
-		s.replayed = time.Now()
-	}
-	gone := s.abandoned
-	s.mu.Unlock()
+	changed, history, gone := s.keep(&m)
 	if gone {
 		s.link.pass(nil, m)
 		return m, false
@@ -48,9 +41,22 @@ func (s *session) observe(m message) (_ message, wanted bool) {
 		s.publish()
 	}
 	if m.kind == kindSettings && s.needsCorrection() {
-		go s.correctNow()
+		contain.Go(s.correctNow)
 	}
 	return m, !history
+}
+
+// keep is the part of observe that needs the session's lock.
+func (s *session) keep(m *message) (changed, history, gone bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	changed = m.method == methodUpdate && s.state.take(m, s.link.isGemini())
+	s.watchWork(*m)
+	history = s.replaying && m.method == methodUpdate && m.kind != kindSettings
+	if history {
+		s.replayed = time.Now()
+	}
+	return changed, history, s.abandoned
 }
 
 // passOn gives the session's client a message that needs no turn. It shows that the agent is not idle.
@@ -74,7 +80,7 @@ func (s *session) stopReading() {
 		s.passOn(m)
 	}
 	if waiting {
-		go s.wake()
+		contain.Go(s.wake)
 	}
 }
 
@@ -151,7 +157,7 @@ func (s *session) holdForWork() {
 	switch working := w.tasks > 0 || len(w.calls) > 0; {
 	case working && w.limit == nil:
 		keeper.Hold()
-		w.limit = time.AfterFunc(workTime, s.dropWork)
+		w.limit = time.AfterFunc(workTime, contain.Func(s.dropWork))
 	case !working && w.limit != nil:
 		w.limit.Stop()
 		w.limit = nil

@@ -11,6 +11,7 @@ import (
 
 	"agentbridge/bridge"
 	"agentbridge/internal/config"
+	"agentbridge/internal/contain"
 	"agentbridge/internal/wire/jsonx"
 	"agentbridge/internal/wire/rpc"
 	"agentbridge/model"
@@ -81,13 +82,17 @@ func (c *client) follow(t *thread, f *follower) {
 	t.followers = append(t.followers, f)
 	t.mu.Unlock()
 	c.followers.Add(1)
-	go func() {
+	contain.Go(func() {
 		defer c.followers.Add(-1)
 		defer close(f.done)
 		for _, other := range earlier {
 			<-other.done
 		}
-		end, err := f.loop()
+		var end model.End
+		err := contain.Call(func() (err error) {
+			end, err = f.loop()
+			return err
+		})
 		if err != nil {
 			end = model.End{Outcome: model.Failed, Err: model.AsError(err, model.Internal)}
 		}
@@ -104,7 +109,7 @@ func (c *client) follow(t *thread, f *follower) {
 		if c.ctx.Err() == nil && (f.prompt != nil || f.at > f.had) {
 			_ = f.send(f.ending(end)) // it fails only if the client has left
 		}
-	}()
+	})
 }
 
 func (f *follower) ending(end model.End) (lines []byte) {
@@ -274,7 +279,7 @@ func (f *follower) ask(asks []model.Ask) (*bridge.Run, error) {
 			if f.run.Witnessed() {
 				f.run.Sent(rpc.End(rpc.Begin(nil, pending.ID).String("method", method).Raw("params", params)))
 			}
-			go f.await(ctx, ask, pending, answers)
+			contain.Go(func() { f.await(ctx, ask, pending, answers) })
 		}
 	}
 	for look := firstLook; len(req.Answers) < len(asks); look = min(2*look, lastLook) {

@@ -15,6 +15,7 @@ import (
 
 	"agentbridge/bridge"
 	"agentbridge/internal/codec"
+	"agentbridge/internal/contain"
 	"agentbridge/internal/wire/jsonx"
 	"agentbridge/internal/wire/rpc"
 	"agentbridge/internal/wire/standin"
@@ -102,12 +103,12 @@ func (c *client) serve(ctx context.Context, stream rpc.Stream) {
 		}
 	}})
 	defer c.conn.Close()
-	go c.writeQueued()
+	contain.Go(c.writeQueued)
 	handled := make(chan struct{})
-	go func() {
+	contain.Go(func() {
 		defer close(handled)
 		c.handleAll(requests)
-	}()
+	})
 	select {
 	case <-handled:
 	case <-c.conn.Done(): // what it sent last is still carried out
@@ -183,26 +184,33 @@ var handlers = map[string]handler{
 
 func (c *client) handle(m message) {
 	var result []byte
-	var err error
-	switch handle, limit := handlers[m.method], c.server.Config().Limits.JSONDepth; {
-	case m.id == nil && handle != nil && m.method != methodCancel:
-	case c.can == nil && handle == nil:
-		err = noMethod(m.method)
-	case c.can == nil && m.method != methodInitialize:
-		err = &rpc.Error{Code: rpc.CodeInvalidRequest, Message: "the first request must be initialize"}
-	case jsonx.Deeper(m.params, limit):
-		err = model.Errorf(model.Invalid, "the request nests deeper than the limit of %d (limits.json_depth)", limit)
-	case handle == nil:
-		err = c.relay(m.method, m.id, jsonx.Parse(m.params))
-	default:
-		result, err = handle(c, m.id, jsonx.Parse(m.params))
-	}
+	err := contain.Call(func() (err error) {
+		result, err = c.dispatch(m)
+		return err
+	})
 	switch {
 	case m.id == nil:
 	case err != nil:
 		c.conn.Fail(m.id, refusal(err))
 	case result != nil:
 		c.conn.Reply(m.id, result)
+	}
+}
+
+func (c *client) dispatch(m message) (result []byte, err error) {
+	switch handle, limit := handlers[m.method], c.server.Config().Limits.JSONDepth; {
+	case m.id == nil && handle != nil && m.method != methodCancel:
+		return nil, nil
+	case c.can == nil && handle == nil:
+		return nil, noMethod(m.method)
+	case c.can == nil && m.method != methodInitialize:
+		return nil, &rpc.Error{Code: rpc.CodeInvalidRequest, Message: "the first request must be initialize"}
+	case jsonx.Deeper(m.params, limit):
+		return nil, model.Errorf(model.Invalid, "the request nests deeper than the limit of %d (limits.json_depth)", limit)
+	case handle == nil:
+		return nil, c.relay(m.method, m.id, jsonx.Parse(m.params))
+	default:
+		return handle(c, m.id, jsonx.Parse(m.params))
 	}
 }
 

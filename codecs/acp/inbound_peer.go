@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"agentbridge/internal/contain"
 	"agentbridge/internal/wire/jsonx"
 	"agentbridge/model"
 )
@@ -33,7 +34,7 @@ func (c *client) writeQueued() {
 	for {
 		select {
 		case write := <-c.outgoing:
-			write()
+			contain.Func(write)()
 		case <-c.ctx.Done():
 			return
 		}
@@ -103,7 +104,7 @@ func (c *client) send(t *thread, m model.PeerMessage, reply func(model.JSON, err
 		queued := c.later(func() {
 			catchUp()
 			pending := c.conn.Start(m.Method, m.Params)
-			go func() { reply(pending.Wait(c.ctx)) }()
+			contain.Go(func() { reply(pending.Wait(c.ctx)) })
 		})
 		if !queued {
 			reply(nil, errBehind)
@@ -153,10 +154,15 @@ func (c *client) relay(method string, id []byte, params *jsonx.Object) error {
 		c.relayed.Add(-1)
 		return model.Errorf(model.RateLimited, "%d requests are waiting for the agent, which is the limit", mostRelayed)
 	}
-	go func() {
+	contain.Go(func() {
 		defer c.relayed.Add(-1)
-		result, err := c.server.Bridge.Relay(c.ctx, req, m)
-		switch c.flush(); {
+		var result model.JSON
+		err := contain.Call(func() (err error) {
+			result, err = c.server.Bridge.Relay(c.ctx, req, m)
+			return err
+		})
+		c.flush()
+		switch {
 		case errors.Is(err, errors.ErrUnsupported):
 			c.conn.Fail(id, noMethod(method))
 		case err != nil:
@@ -166,6 +172,6 @@ func (c *client) relay(method string, id []byte, params *jsonx.Object) error {
 		default:
 			c.conn.Reply(id, result)
 		}
-	}()
+	})
 	return nil
 }

@@ -14,6 +14,7 @@ import (
 
 	"agentbridge/internal/codec"
 	"agentbridge/internal/connect/uplink"
+	"agentbridge/internal/contain"
 	"agentbridge/internal/wire/jsonx"
 	"agentbridge/internal/wire/rpc"
 	"agentbridge/model"
@@ -123,7 +124,7 @@ func (l *link) Greet(ctx context.Context) error {
 	if i := slices.IndexFunc(a.servers, func(s mcpServer) bool { return s.URL != "" }); i >= 0 && !l.greeting.Can.MCP.HTTP {
 		return model.Errorf(model.AgentFailed, "it cannot use MCP servers over HTTP, such as mcp_servers.%s", a.servers[i].Name)
 	}
-	context.AfterFunc(l.Life, l.dropWork)
+	context.AfterFunc(l.Life, contain.Func(l.dropWork))
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.link = l

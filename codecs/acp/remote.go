@@ -13,6 +13,7 @@ import (
 	"agentbridge/internal/codec"
 	"agentbridge/internal/config"
 	"agentbridge/internal/connect/uplink"
+	"agentbridge/internal/contain"
 	"agentbridge/internal/wire/jsonx"
 	"agentbridge/internal/wire/rpc"
 	"agentbridge/model"
@@ -101,12 +102,13 @@ func (r *remote) serve(ctx context.Context, editor rpc.Stream) {
 	defer cancel()
 	r.editor = editor
 	arrivals, dialled := make(chan arrival), make(chan arrival)
-	go readAll(ctx, editor, arrivals)
+	contain.Go(func() { readAll(ctx, editor, arrivals) })
 	dialling, pause := false, time.Duration(0)
 	for {
 		if r.socket == nil && !dialling && (r.greeting != nil || len(r.requests) > 0) {
 			dialling = true
-			go r.dial(ctx, pause, dialled)
+			after := pause
+			contain.Go(func() { r.dial(ctx, after, dialled) })
 			pause = min(max(2*pause, firstRedial), lastRedial)
 		}
 		select {
@@ -115,7 +117,7 @@ func (r *remote) serve(ctx context.Context, editor rpc.Stream) {
 				r.unreached(d.err)
 				continue
 			}
-			go readAll(ctx, d.from, arrivals)
+			contain.Go(func() { readAll(ctx, d.from, arrivals) })
 			r.connected(d.from)
 		case a := <-arrivals:
 			if a.from != editor && a.err == nil {
@@ -173,9 +175,12 @@ func (r *remote) toEditor(lines []byte) { _ = r.editor.Write(lines) }
 
 func (r *remote) toBridge(line []byte) {
 	if r.socket != nil && r.socket.Write(line) != nil {
-		go r.socket.Close()
+		hangUp(r.socket)
 	}
 }
+
+// hangUp does not wait for the other side, which may be out of reach.
+func hangUp(socket rpc.Stream) { contain.Go(func() { _ = socket.Close() }) }
 
 func (r *remote) fail(id []byte, err error) { r.toEditor(rpc.AppendError(nil, id, refusal(err))) }
 

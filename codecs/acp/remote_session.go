@@ -190,7 +190,7 @@ func (r *remote) withdraw(fits func(*remoteQuestion) bool) {
 // cut follows the end of the connection. Only a prompt can be sent twice, so any other request that was on its way fails.
 func (r *remote) cut() {
 	r.log.Warn().Msg("the connection to the remote bridge was lost; its turns go on, and are picked up when it is back")
-	go r.socket.Close()
+	hangUp(r.socket)
 	r.socket, r.batch.at, r.batch.lines = nil, position{}, nil
 	for _, q := range r.questions {
 		q.id = nil

@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 
+	"agentbridge/internal/contain"
 	"agentbridge/internal/wire/jsonx"
 	"agentbridge/internal/wire/rpc"
 	"agentbridge/model"
@@ -66,16 +67,16 @@ func (l *link) pass(peer *model.Peer, m message) {
 	case m.id == nil:
 	case m.method == methodPermission || m.asks() && peer == nil: // an approval counts only in a turn, where policy sees it
 		l.agent.target.Log.Warn().Str("method", m.method).Msg("a question that belongs to no thread was cancelled")
-		go l.Conn.Reply(m.id, cancelledResult(m.method))
+		contain.Go(func() { l.Conn.Reply(m.id, cancelledResult(m.method)) })
 	case peer == nil || !peer.Local && !m.asks() && !isExtension(m.method):
 		// OpenCode asks for fs/write_text_file unbidden, and on this error writes the file itself.
-		go l.Conn.Fail(m.id, noMethod(m.method))
+		contain.Go(func() { l.Conn.Fail(m.id, noMethod(m.method)) })
 	default:
 		peer.Send(model.PeerMessage{Method: m.method, Params: m.params}, func(result model.JSON, err error) {
 			if err != nil {
-				go l.Conn.Fail(m.id, refusal(err))
+				contain.Go(func() { l.Conn.Fail(m.id, refusal(err)) })
 			} else {
-				go l.Conn.Reply(m.id, orNull(result))
+				contain.Go(func() { l.Conn.Reply(m.id, orNull(result)) })
 			}
 		})
 	}
@@ -111,7 +112,7 @@ func (l *link) skipped(conn *rpc.Conn, data []byte, why error) {
 		return
 	}
 	if isLong && long.ID() != nil {
-		go conn.Fail(long.ID(), &rpc.Error{Code: rpc.CodeInvalidRequest, Message: long.Error()})
+		contain.Go(func() { conn.Fail(long.ID(), &rpc.Error{Code: rpc.CodeInvalidRequest, Message: long.Error()}) })
 	}
 	if found := sessionMember.FindSubmatch(data); found != nil {
 		l.route(jsonx.ToText(found[1]), message{skipped: why})

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"agentbridge/internal/codec"
+	"agentbridge/internal/contain"
 	"agentbridge/internal/wire/capture"
 	"agentbridge/internal/wire/jsonx"
 	"agentbridge/internal/wire/rpc"
@@ -111,10 +112,10 @@ func (r *run) follow(ctx context.Context, prompt *rpc.Pending) error {
 	defer forget()
 	responded := make(chan response, 1)
 	if r.prompted, r.heard = prompt != nil, time.Now(); r.prompted {
-		go func() {
+		contain.Go(func() {
 			result, err := prompt.Wait(waiting)
 			responded <- response{result, err}
-		}()
+		})
 	}
 	d := &r.decoder
 	r.prepareDecoder(ctx)
@@ -166,7 +167,7 @@ func (r *run) prepareDecoder(ctx context.Context) {
 			return
 		}
 		d.emit(model.Asked{Ask: ask})
-		go r.await(ctx, ask.ID)
+		contain.Go(func() { r.await(ctx, ask.ID) })
 	}
 }
 
@@ -356,7 +357,7 @@ func (r *run) batch(hold bool) {
 func (r *run) cancel(responded <-chan response) {
 	d, s := &r.decoder, r.session
 	d.emit, d.show, r.setBatch = func(model.ChatEvent) {}, func(*question, model.Ask) {}, nil
-	doubt := time.AfterFunc(settleTime, r.link.Suspect)
+	doubt := time.AfterFunc(settleTime, contain.Func(r.link.Suspect))
 	defer doubt.Stop()
 	r.link.Conn.Notify(methodCancel, about(s.id).Close())
 	for late := time.After(cancelTime); ; {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"agentbridge/internal/codec"
+	"agentbridge/internal/contain"
 	"agentbridge/internal/wire/jsonx"
 	"agentbridge/model"
 )
@@ -157,7 +158,7 @@ func (l *link) find(ctx context.Context, call model.Call, cwd string, at checkpo
 	}
 	if known != nil { // after a rewind, or in another folder
 		known.abandon()
-		go known.close()
+		contain.Go(func() { known.close() })
 	}
 	s, err := l.create(ctx, call, cwd)
 	return s, created, err
@@ -385,7 +386,7 @@ func (l *link) sweep() {
 	l.swept = time.Now()
 	for thread, s := range l.threads {
 		if s.isIdle(idle) {
-			go l.closeIf(thread, func(s *session) bool { return s.isIdle(idle) })
+			contain.Go(func() { l.closeIf(thread, func(s *session) bool { return s.isIdle(idle) }) })
 		}
 	}
 }

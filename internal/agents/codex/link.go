@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"agentbridge/internal/connect/uplink"
+	"agentbridge/internal/contain"
 	"agentbridge/internal/wire/jsonx"
 	"agentbridge/internal/wire/rpc"
 	"agentbridge/model"
@@ -62,7 +63,7 @@ func (l *link) handle(conn *rpc.Conn, m *rpc.Message) {
 	copied := message{method: m.Method, id: bytes.Clone(m.ID), params: jsonx.Parse(bytes.Clone(m.Params))}
 	t, running := l.turns.Load(copied.params.String("threadId"))
 	if taken := running && t.(*turn).deliver(copied); !taken && m.ID != nil {
-		go conn.Fail(copied.id, notSupported)
+		contain.Go(func() { conn.Fail(copied.id, notSupported) })
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 
 	"agentbridge/internal/agents/coding"
 	"agentbridge/internal/codec"
+	"agentbridge/internal/contain"
 	"agentbridge/internal/wire/capture"
 	"agentbridge/internal/wire/jsonx"
 	"agentbridge/model"
@@ -57,7 +58,7 @@ func (t *turn) run(ctx context.Context, method string, params jsonx.Builder) err
 	request := params.Close()
 	capture.From(ctx).Request(method, request)
 	pending := l.Conn.Start(method, request)
-	go func() {
+	contain.Go(func() {
 		// The end of the link comes through the inbox too, behind all that was read before it.
 		_, err := pending.Wait(context.Background())
 		if err == nil {
@@ -68,16 +69,16 @@ func (t *turn) run(ctx context.Context, method string, params jsonx.Builder) err
 			}
 		}
 		t.deliver(message{err: l.explain(method, err)})
-	}()
+	})
 	t.decoder.ask = func(q question) {
-		go func() {
+		contain.Go(func() {
 			if answer, err := t.call.Wait(ctx, q.ask.ID); err == nil {
 				if answer.Verdict != model.Granted && answer.Reason != "" {
 					t.deliver(message{lost: &codec.LostReason})
 				}
 				l.Conn.Reply(q.request, q.reply(answer))
 			}
-		}()
+		})
 	}
 	err := t.read(ctx, func() bool { return t.decoder.turn != "" })
 	if err == nil {

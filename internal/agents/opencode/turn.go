@@ -11,6 +11,7 @@ import (
 
 	"agentbridge/internal/agents/coding"
 	"agentbridge/internal/codec"
+	"agentbridge/internal/contain"
 	"agentbridge/internal/wire/capture"
 	"agentbridge/internal/wire/frame"
 	"agentbridge/internal/wire/jsonx"
@@ -42,19 +43,19 @@ func (t *turn) run(ctx context.Context, prompt []byte, sent func()) error {
 	lasting, hangUp := context.WithCancel(context.WithoutCancel(ctx))
 	defer hangUp()
 	t.events, t.answers = make(chan event), make(chan model.Answer)
-	go t.listen(lasting)
+	contain.Go(func() { t.listen(lasting) })
 	if err := t.read(ctx, func() bool { return t.decoder.connected }); err != nil {
 		return err
 	}
 	t.decoder.ask = func(id string) {
-		go func() {
+		contain.Go(func() {
 			if answer, err := t.call.Wait(ctx, id); err == nil {
 				select {
 				case t.answers <- answer:
 				case <-ctx.Done():
 				}
 			}
-		}()
+		})
 	}
 	err := t.post(ctx, lasting, prompt)
 	if err == nil {
@@ -75,11 +76,11 @@ func (t *turn) post(ctx, lasting context.Context, prompt []byte) error {
 		return err
 	}
 	t.refused = make(chan error, 1)
-	go func() {
+	contain.Go(func() {
 		if _, err := t.project.call(lasting, http.MethodPost, prompt, "session", t.session, "command"); err != nil {
 			t.refused <- err
 		}
-	}()
+	})
 	return nil
 }
 

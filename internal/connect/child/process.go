@@ -12,6 +12,7 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"agentbridge/internal/contain"
 	"agentbridge/model"
 )
 
@@ -49,15 +50,15 @@ func (c Command) Start() (*Process, error) {
 	}
 	log := c.Log.With().Str("command", p.name).Int("pid", p.cmd.Process.Pid).Logger()
 	log.Info().Msg("process started")
-	go p.logStderr(log, redactor)
-	go func() {
+	contain.Go(func() { p.logStderr(log, redactor) })
+	contain.Go(func() {
 		_ = p.cmd.Wait() // Err gives the status
 		p.group.kill()
 		log.Info().Stringer("status", p.cmd.ProcessState).Msg("process ended")
 		close(p.done)
 		p.stdout.hurry()
 		p.stderr.hurry()
-	}()
+	})
 	return p, nil
 }
 

@@ -13,6 +13,7 @@ import (
 
 	"agentbridge/internal/codec"
 	"agentbridge/internal/connect/child"
+	"agentbridge/internal/contain"
 	"agentbridge/internal/wire/rpc"
 	"agentbridge/model"
 )
@@ -89,8 +90,9 @@ func (k *Keeper[S]) Acquire(ctx context.Context) (none S, err error) {
 	if previous := k.link; previous == nil || previous.ended() {
 		l := newLink()
 		k.link, l.replace = l, func() { k.replace(l) }
-		k.speaker = k.speak(k.link)
-		go k.link.serve(k.address, k.speaker, previous)
+		speaker := k.speak(l)
+		k.speaker = speaker
+		contain.Go(func() { l.serve(k.address, speaker, previous) })
 	}
 	l, speaker := k.link, k.speaker
 	if k.users++; k.idle != nil {
@@ -125,7 +127,7 @@ func (k *Keeper[S]) Release() {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if k.users--; k.users == 0 && !k.closed {
-		k.idle = time.AfterFunc(k.target.Settings.Idle(), func() { k.stopIfUsers(0) })
+		k.idle = time.AfterFunc(k.target.Settings.Idle(), contain.Func(func() { k.stopIfUsers(0) }))
 	}
 }
 

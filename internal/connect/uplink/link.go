@@ -10,6 +10,7 @@ import (
 
 	"agentbridge/internal/codec"
 	"agentbridge/internal/connect/child"
+	"agentbridge/internal/contain"
 	"agentbridge/internal/wire/capture"
 	"agentbridge/internal/wire/rpc"
 	"agentbridge/model"
@@ -50,7 +51,7 @@ func (l *Link) serve(to address, speaker Speaker, previous *Link) {
 		previous.Stop()
 		<-previous.Gone
 	}
-	if err := l.open(to, speaker); err != nil {
+	if err := contain.Call(func() error { return l.open(to, speaker) }); err != nil {
 		l.err = model.AsError(err, model.Unreachable)
 		l.err.Phase = model.PhaseConnect
 		l.Stop()

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"agentbridge/internal/contain"
 	"agentbridge/internal/wire/rpc"
 	"agentbridge/model"
 )
@@ -27,10 +28,10 @@ func (l *Link) Suspect() {
 	if !l.probing.CompareAndSwap(false, true) {
 		return
 	}
-	go func() {
+	contain.Go(func() {
 		defer l.probing.Store(false)
 		before := l.heard.Load()
-		go l.Conn.Start(probe, []byte(`{}`)) // the write blocks if the agent's input is full
+		contain.Go(func() { l.Conn.Start(probe, []byte(`{}`)) }) // the write blocks if the agent's input is full
 		for range hangTime / doubtTime {
 			time.Sleep(doubtTime)
 			alive := l.heard.Load() != before || l.ended()
@@ -40,7 +41,7 @@ func (l *Link) Suspect() {
 			}
 		}
 		l.replace()
-	}()
+	})
 }
 
 // replace ends a link that has hung, and starts the next.

@@ -18,6 +18,7 @@ import (
 
 	"github.com/sourcegraph/jsonrpc2"
 
+	"agentbridge/internal/contain"
 	"agentbridge/internal/wire/jsonx"
 	"agentbridge/internal/wire/standin"
 )
@@ -75,7 +76,7 @@ func (c *Conn) Send(lines []byte) error {
 
 func (c *Conn) wrote(err error) error {
 	if err != nil {
-		go c.Close()
+		contain.Go(c.Close)
 		return ErrClosed
 	}
 	return nil
@@ -149,9 +150,14 @@ func (o objects) WriteObject(object any) error {
 	return o.wrote(o.stream.WritePieces(pieces))
 }
 
-// ReadObject returns the next response, and hands all else to the peer's handler.
+// ReadObject runs on the library's goroutine. A handler that panics ends the connection, and so its calls.
 func (o objects) ReadObject(into any) error {
 	<-o.ready
+	return contain.Call(func() error { return o.readResponse(into) })
+}
+
+// readResponse reads the next response, and hands all else to the peer's handler.
+func (o objects) readResponse(into any) error {
 	for {
 		data, err := o.stream.Read()
 		long, isLong := errors.AsType[*TooLong](err)

@@ -142,3 +142,14 @@ func TestLargeMessagesOnLines(t *testing.T) {
 		}
 	}
 }
+
+func TestAHandlerThatPanicsEndsOnlyItsConnection(t *testing.T) {
+	in, peer := io.Pipe()
+	defer func() { _ = peer.Close() }()
+	c := Open(Lines(in, io.Discard, limit), Peer{Handle: func(*Conn, *Message) { panic("odd data") }})
+	pending := c.Start("first", []byte(`{}`))
+	_, _ = io.WriteString(peer, `{"jsonrpc":"2.0","method":"a"}`+"\n")
+	if _, err := pending.Wait(t.Context()); !errors.Is(err, ErrClosed) {
+		t.Errorf("the call that was waiting gave %v", err)
+	}
+}
