@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"agentbridge/internal/wire/jsonx"
 	"agentbridge/internal/wire/rpc"
@@ -32,7 +33,10 @@ func TestMain(m *testing.M) {
 //	form      asks for a colour, likewise
 //	heard     says the requests that it has had, and forgets them
 //	env NAME  says a variable
-//	pid, long, crash, withdraw, wait (for a cancel), stop REASON
+//	call M {…} calls a method of the client's, and says the result
+//	pid, long, crash, hang, withdraw, wait (for a cancel), answered, sleep DURATION, stop REASON
+//
+// A command is skipped, and a prompt that tells of a restart stands for the steps in FAKE_RESUME.
 type fake struct {
 	can      string
 	mu       sync.Mutex
@@ -44,6 +48,12 @@ type fake struct {
 
 const fakeOptions = `"modes":{"currentModeId":"auto","availableModes":[{"id":"auto"},{"id":"ask"}]},` +
 	`"configOptions":[{"id":"m","category":"model","currentValue":"small","options":[{"group":"g","options":[{"value":"large"},{"value":"small"}]}]}]`
+
+const fakeCommands = `{"sessionUpdate":"available_commands_update","availableCommands":[{"name":"review","description":"Reviews","input":{"hint":"a branch"}}]}`
+
+func sendUpdate(conn *rpc.Conn, session, update string) {
+	conn.Notify(methodUpdate, about(session).Raw("update", []byte(update)).Close())
+}
 
 func (f *fake) handle(conn *rpc.Conn, m *rpc.Message) {
 	f.mu.Lock()
@@ -57,15 +67,25 @@ func (f *fake) handle(conn *rpc.Conn, m *rpc.Message) {
 	case methodAuthenticate:
 		f.signedIn = params.String("methodId") == "api-key"
 		conn.Reply(id, emptyObject)
-	case methodNew:
+	case methodNew, methodFork:
 		if f.sessions++; !f.signedIn && os.Getenv("FAKE_SIGN_IN") != "" {
 			conn.Fail(id, &rpc.Error{Code: codeSignIn, Message: "Authentication required"})
 		} else {
 			conn.Reply(id, fmt.Appendf(nil, `{"sessionId":"s%d",%s}`, f.sessions, fakeOptions))
+			sendUpdate(conn, fmt.Sprint("s", f.sessions), fakeCommands)
 		}
 	case methodLoad:
-		conn.Notify(methodUpdate, about(session).Raw("update", []byte(say("replayed"))).Close())
+		sendUpdate(conn, session, say("replayed"))
 		conn.Reply(id, []byte("{"+fakeOptions+"}"))
+		sendUpdate(conn, session, say("replayed late"))
+	case methodSetMode:
+		if params.String("modeId") == os.Getenv("FAKE_LOST_MODE") {
+			conn.Fail(id, &rpc.Error{Code: rpc.CodeInternal, Message: "no way back"})
+		} else {
+			conn.Reply(id, emptyObject)
+		}
+	case "_fake/echo":
+		conn.Reply(id, m.Params)
 	case methodCancel:
 		close(f.cancels[session])
 	case methodPrompt:
@@ -84,7 +104,10 @@ func say(text string) string {
 const fakeChoices = `[{"optionId":"always","name":"Always","kind":"allow_always"},{"optionId":"once","name":"Once","kind":"allow_once"},{"optionId":"cancel","name":"No","kind":"reject_once"}]`
 
 func (f *fake) perform(conn *rpc.Conn, id []byte, session, script string, cancelled <-chan struct{}) {
-	send := func(update string) { conn.Notify(methodUpdate, about(session).Raw("update", []byte(update)).Close()) }
+	send := func(step string) { sendUpdate(conn, session, step) }
+	if strings.HasPrefix(script, "You were restarted") {
+		script = os.Getenv("FAKE_RESUME")
+	}
 	var asked []rpc.Pending
 	collect := func() {
 		for _, pending := range asked {
@@ -100,6 +123,19 @@ func (f *fake) perform(conn *rpc.Conn, id []byte, session, script string, cancel
 		case "form":
 			schema := []byte(`{"properties":{"colour":{"type":"string"}}}`)
 			asked = append(asked, conn.Start(methodElicit, about(session).String("mode", "form").String("message", "Which?").Raw("requestedSchema", schema).Close()))
+		case "call":
+			method, params, _ := strings.Cut(rest, " ")
+			result, err := conn.Call(context.Background(), method, about(session).Merge([]byte(params)).Close())
+			send(say(fmt.Sprintf("%s%v", result, err)))
+		case "answered":
+			collect()
+		case "sleep":
+			pause, _ := time.ParseDuration(rest)
+			time.Sleep(pause)
+		case "hang":
+			f.mu.Lock() // nothing more is read
+			time.Sleep(time.Hour)
+		case "/review":
 		case "withdraw":
 			conn.Notify(methodWithdraw, jsonx.Open(nil).Raw("requestId", asked[0].ID).Close())
 		case "heard":

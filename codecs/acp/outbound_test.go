@@ -14,6 +14,7 @@ import (
 	"agentbridge/internal/codec"
 	"agentbridge/internal/config"
 	"agentbridge/internal/connect/uplink"
+	"agentbridge/internal/testkit/codectest"
 	"agentbridge/internal/wire/jsonx"
 	"agentbridge/internal/wire/rpc"
 	"agentbridge/model"
@@ -26,30 +27,49 @@ type rig struct {
 	*testing.T
 	bridge *bridge.Bridge
 	agent  *agent
+	url    string
 	// properties go with each request.
 	properties string
 }
 
 func newRig(t *testing.T, can string, settings config.Agent, secrets ...string) *rig {
 	t.Helper()
+	return rigAt(t, fakeTarget(can, settings, secrets...))
+}
+
+func fakeTarget(can string, settings config.Agent, secrets ...string) codec.Target {
 	put(&settings.Env, "FAKE_AGENT", can)
 	self, _ := os.Executable()
-	return rigAt(t, codec.Target{Address: `"` + self + `"`, Settings: settings, Secrets: secrets})
+	return codec.Target{Address: `"` + self + `"`, Settings: settings, Secrets: secrets}
 }
 
 func rigAt(t *testing.T, target codec.Target) *rig {
+	t.Helper()
+	return rigFor(t, bridge.Agent{Agent: dialFake(t, target), Protocol: protocol}, target.Settings)
+}
+
+func dialFake(t *testing.T, target codec.Target) *agent {
 	t.Helper()
 	target.EventSize = testLimit
 	dialled, err := dial(target)
 	if err != nil {
 		t.Fatal(err)
 	}
-	b, err := bridge.New(bridge.Options{Agents: []bridge.Agent{{Agent: dialled, Name: "a", Protocol: protocol}}})
-	if err != nil {
-		t.Fatal(err)
+	t.Cleanup(func() { _ = dialled.(*agent).Close() })
+	return dialled.(*agent)
+}
+
+// rigFor also serves the agent at /acp, and at /stdio as if to a client that has started the bridge.
+func rigFor(t *testing.T, served bridge.Agent, settings config.Agent) *rig {
+	t.Helper()
+	r, c := &rig{T: t}, Codec
+	r.agent, _ = served.Agent.(*agent)
+	c.Mount = func(s *codec.Server) {
+		r.bridge = s.Bridge
+		mount(s)
+		s.Mux.Handle("/agents/a/stdio", asStdio(s))
 	}
-	r := &rig{T: t, bridge: b, agent: dialled.(*agent)}
-	t.Cleanup(func() { _, _ = b.Shutdown(t.Context()), r.agent.Close() })
+	r.url = codectest.Serve(t, c, served, func(c *config.Config) { c.Agents = map[string]config.Agent{"a": settings} })
 	return r
 }
 

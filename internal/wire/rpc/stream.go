@@ -9,6 +9,7 @@ import (
 
 	"github.com/coder/websocket"
 
+	"agentbridge/internal/contain"
 	"agentbridge/internal/memory"
 	"agentbridge/internal/wire/frame"
 	"agentbridge/model"
@@ -96,7 +97,7 @@ const PingTime = 30 * time.Second
 func WebSocket(conn *websocket.Conn, limit int, ping time.Duration) Stream {
 	conn.SetReadLimit(-1) // the library would close the connection, and with it every other session
 	s := &socket{conn: conn, limit: limit}
-	s.pinger = time.AfterFunc(stallTime, func() {
+	s.pinger = time.AfterFunc(stallTime, contain.Func(func() {
 		ctx, cancel := context.WithTimeout(context.Background(), stallTime)
 		defer cancel()
 		if conn.Ping(ctx) == nil {
@@ -104,8 +105,8 @@ func WebSocket(conn *websocket.Conn, limit int, ping time.Duration) Stream {
 		} else {
 			_ = conn.CloseNow()
 		}
-	})
-	s.stalled = time.AfterFunc(stallTime, func() { _ = conn.CloseNow() })
+	}))
+	s.stalled = time.AfterFunc(stallTime, contain.Func(func() { _ = conn.CloseNow() }))
 	s.stalled.Stop()
 	s.pinger.Reset(ping)
 	return s
