@@ -77,7 +77,7 @@ func (a simAgent) obey(ctx context.Context, call model.Call, order string) iter.
 			a.w.do(func() { s.ended = true })
 			emit(finish)
 		}
-		a.w.do(func() { a.w.sessions = append(a.w.sessions, &session{a, call.Thread, call.ThreadID}) })
+		a.w.do(func() { a.w.sessions = append(a.w.sessions, &session{a, call.Thread, call.Principal}) })
 		emit(model.Checkpoint{Value: model.JSON(`"session"`)})
 		verb, rounds, _ := strings.Cut(order, " ")
 		switch verb {

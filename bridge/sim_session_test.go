@@ -11,9 +11,9 @@ import (
 
 // A session is what the agent has kept of one call, to reach its thread later. The thread may be gone by then.
 type session struct {
-	agent    simAgent
-	thread   model.Thread
-	threadID string
+	agent     simAgent
+	thread    model.Thread
+	principal string
 }
 
 type sessionAgent struct{ simAgent }
@@ -31,12 +31,15 @@ func (sessionAgent) Relay(context.Context, model.Call, model.PeerMessage) (model
 // Only the session of a thread that was deleted is forgotten.
 func (a sessionAgent) Forget(_ context.Context, call model.Call) error {
 	a.w.do(func() {
-		i := slices.IndexFunc(a.w.threads, func(t *simThread) bool { return t.key.ID == call.ThreadID })
-		if !a.w.threads[i].deleted {
+		if !a.w.threadOf(call.Principal).deleted {
 			a.w.breaks("the agent was told to forget thread %s, which nobody deleted", call.ThreadID)
 		}
 	})
 	return nil
+}
+
+func (w *world) threadOf(principal string) *simThread {
+	return w.threads[slices.IndexFunc(w.threads, func(t *simThread) bool { return t.key.Principal == principal })]
 }
 
 // What the agent may do in a turn of its own.
@@ -59,8 +62,8 @@ func (w *world) agentBegins(r *rand.Rand) {
 		return
 	}
 	p := s.agent.process
-	thread := w.threads[slices.IndexFunc(w.threads, func(t *simThread) bool { return t.key.ID == s.threadID })]
-	w.tell("the agent begins a turn in thread %s at %s: %s", s.threadID, p.view.self, order)
+	thread := w.threadOf(s.principal)
+	w.tell("the agent begins a turn in thread %s at %s: %s", thread.key.ID, p.view.self, order)
 	w.tasks.Go(func() {
 		err := s.thread.Begin(func(ctx context.Context, call model.Call) iter.Seq2[model.ChatEvent, error] {
 			return s.agent.obey(ctx, call, order)
@@ -78,7 +81,7 @@ func (w *world) agentBegins(r *rand.Rand) {
 func (w *world) agentRetitles(r *rand.Rand) {
 	if s := w.pickSession(r); s != nil {
 		title := w.name("T")
-		w.tell("the agent calls thread %s %s at %s", s.threadID, title, s.agent.process.view.self)
+		w.tell("the agent calls thread %s %s at %s", w.threadOf(s.principal).key.ID, title, s.agent.process.view.self)
 		w.tasks.Go(func() { s.thread.Update(model.Session{Title: title}) })
 	}
 }
