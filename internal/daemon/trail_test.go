@@ -157,6 +157,14 @@ func TestTheUserIsToldWhatCouldNotBeChecked(t *testing.T) {
 	}
 }
 
+func TestAMistypedPrincipalGetsAWarning(t *testing.T) {
+	s := start(t, echo, behind(t, echo, config.Agent{Policy: []config.Rule{{Principals: []string{"alice", "Bob"}, Action: config.Deny}}}))
+	s.stop()
+	if log := s.log.String(); !strings.Contains(log, `policy[0] names \"Bob\"`) || strings.Count(log, "has no token") != 1 {
+		t.Errorf("the log has:\n%s", log)
+	}
+}
+
 func TestAnExpiryIsOnRecordThoughNobodyLooks(t *testing.T) {
 	s := start(t, asking(approval("q", "ls")), func(c *config.Config) {
 		team(t, c)

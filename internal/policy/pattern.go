@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode"
 )
 
 // A pattern is text in which * stands for any text.
@@ -16,6 +17,14 @@ type pattern struct {
 func newPattern(text string) pattern {
 	quoted := regexp.QuoteMeta(strings.ToValidUTF8(text, "\uFFFD"))
 	return pattern{text, regexp.MustCompile("(?s)^" + strings.ReplaceAll(quoted, `\*`, ".*") + "$")}
+}
+
+// newMemberPattern also takes True and FALSE, which YAML has for JSON's true and false.
+func newMemberPattern(text string) pattern {
+	if lower := strings.ToLower(text); lower == "true" || lower == "false" {
+		return pattern{text, regexp.MustCompile("^(" + text + "|" + lower + ")$")}
+	}
+	return newPattern(text)
 }
 
 func (p pattern) matches(text string) bool { return p.MatchString(text) }
@@ -44,7 +53,7 @@ type commandPattern struct {
 
 func newCommandPattern(text string) (p commandPattern) {
 	s := script{plain: true}
-	s.addLine(strings.TrimSpace(text), 0)
+	s.addLine(strings.TrimSpace(strings.Map(plainSpace, text)), 0)
 	if !s.plain || len(s.commands) != 1 {
 		return p
 	}
@@ -55,6 +64,14 @@ func newCommandPattern(text string) (p commandPattern) {
 		p.forms = append(p.forms, newPattern(bare))
 	}
 	return p
+}
+
+// plainSpace undoes the no-break spaces of a rule that was pasted from a page.
+func plainSpace(r rune) rune {
+	if unicode.Is(unicode.Zs, r) {
+		return ' '
+	}
+	return r
 }
 
 // contains reports whether the command is certainly one that the pattern stands for.

@@ -26,7 +26,7 @@ func New(rules []config.Rule) Policy {
 	for i, given := range rules {
 		r := rule{Rule: given, tool: newPattern(given.Tool), input: map[string]pattern{}}
 		for member, text := range given.Input {
-			r.input[member] = newPattern(text)
+			r.input[member] = newMemberPattern(text)
 		}
 		for _, text := range given.Command {
 			r.command = append(r.command, newCommandPattern(text))

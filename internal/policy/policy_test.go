@@ -132,6 +132,18 @@ func TestInputAndPrincipals(t *testing.T) {
 	}
 }
 
+func TestARuleAsPeopleWriteIt(t *testing.T) {
+	p := policy.New([]config.Rule{
+		commands(config.Deny, "git\u00a0push *"), commands(config.Allow, "git\u00a0status"), {Input: map[string]string{"force": "True"}, Action: config.Deny},
+	})
+	expect(t, p, map[string][]string{"deny": {"git push"}, "allow": {"git status"}, "ask": {"git\u00a0status"}})
+	for input, want := range map[string]string{`{"force":true}`: "deny", `{"force":"True"}`: "deny", `{"force":false}`: "ask"} {
+		if got := outcome(p, "", model.ToolCallContext{Name: "write", Input: model.JSON(input)}); got != want {
+			t.Errorf("%s: got %s", input, got)
+		}
+	}
+}
+
 func TestACallWithNoNameCannotBeChecked(t *testing.T) {
 	p := policy.New([]config.Rule{{Kind: "read", Action: config.Allow}, {Tool: "bash", Action: config.Deny}, {Kind: "execute", Action: config.Allow}})
 	for kind, want := range map[string]string{"read": "allow", "execute": "unchecked", "": "unchecked"} {

@@ -35,7 +35,7 @@ func (r rule) flaw(signIn bool) string {
 		}
 	}
 	switch {
-	case strings.ContainsAny(r.Tool, " \t()|"):
+	case strings.ContainsAny(strings.Map(plainSpace, r.Tool), " \t()|"):
 		return fmt.Sprintf("%q is no tool's name; give each tool a rule, and put a shell command under `command`", r.Tool)
 	case r.Principals != nil && !signIn:
 		return "it names principals, and nobody signs in"

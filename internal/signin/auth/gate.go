@@ -45,6 +45,9 @@ func New(server *codec.Server) (g *Gate, err error) {
 		if g.tokens, err = watchTokens(string(cfg.TokenFile), server.Log); err != nil {
 			return nil, fmt.Errorf("--token-file: %w", err)
 		}
+		for _, warning := range g.tokens.get().strangers(cfg) {
+			server.Log.Warn().Msg(warning)
+		}
 	}
 	if cfg.Issuer != "" {
 		if g.issuer, err = newIssuer(server.Life, cfg, server.Log); err != nil {

@@ -11,6 +11,8 @@ import (
 	"github.com/rs/zerolog"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"agentbridge/internal/config"
 )
 
 // A tokenFile holds digests, which are all of one length and so compare in constant time.
@@ -70,4 +72,26 @@ func (f tokenFile) owner(token string) (principal string) {
 
 func (f tokenFile) names(principal string) bool {
 	return slices.ContainsFunc(f, func(t listedToken) bool { return t.principal == principal })
+}
+
+// strangers describes the operators, and the principals of rules, as whom nobody can sign in.
+// A rule that denies would otherwise fail in silence over a mistyped name.
+func (f tokenFile) strangers(cfg *config.Config) (warnings []string) {
+	if cfg.Issuer != "" || cfg.PrincipalHeader != "" {
+		return nil
+	}
+	check := func(where string, principals []string) {
+		for _, principal := range principals {
+			if !f.names(principal) {
+				warnings = append(warnings, fmt.Sprintf("%s names %+q, who has no token in %s", where, principal, cfg.TokenFile))
+			}
+		}
+	}
+	check("operators", cfg.Operators)
+	for _, agent := range cfg.Agents {
+		for i, rule := range agent.Policy {
+			check(fmt.Sprintf("%s: policy[%d]", agent.Where, i), rule.Principals)
+		}
+	}
+	return warnings
 }
