@@ -24,8 +24,18 @@ func (r Recipient) check() error {
 // WebhookSecret is a key in the form of Standard Webhooks.
 type WebhookSecret string
 
+// Key returns the key, or nothing if it is not base64. A copied secret may have gained spaces, or lost its padding.
+func (s WebhookSecret) Key() []byte {
+	text := strings.TrimPrefix(strings.TrimSpace(string(s)), "whsec_")
+	key, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(text, "="))
+	if err != nil {
+		return nil
+	}
+	return key
+}
+
 func (s WebhookSecret) check() error {
-	if key, err := base64.StdEncoding.DecodeString(strings.TrimPrefix(string(s), "whsec_")); err != nil || len(key) == 0 {
+	if len(s.Key()) == 0 {
 		return errors.New(`must be whsec_ and then a key in base64; make one with: echo "whsec_$(openssl rand -base64 32)"`)
 	}
 	return nil

@@ -123,7 +123,7 @@ func post(ctx context.Context, notice store.Notice, to recipient) (status int, r
 	now := time.Now()
 	signatures := make([]string, len(to.secrets))
 	for i, secret := range to.secrets {
-		signer, err := webhooks.NewWebhook(string(secret))
+		signer, err := webhooks.NewWebhookRaw(secret.Key())
 		if err != nil {
 			return 0, 0, err
 		}
