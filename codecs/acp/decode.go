@@ -44,6 +44,8 @@ type decoder struct {
 	complaint string
 	// cost is the session's, as the agent last gave it.
 	cost model.Cost
+	// usage has what the agent gave as it went, for a result that has none.
+	usage []model.Usage
 
 	text            openText
 	deltas          jsonx.Deltas
@@ -79,7 +81,11 @@ func (d *decoder) readUpdate(data []byte) {
 	}
 	switch kind := u.Intern("sessionUpdate", &d.last.kind); kind {
 	case "agent_message_chunk", "agent_thought_chunk":
-		d.chunk(u, kind == "agent_thought_chunk")
+		if isEmptyChunk(data) {
+			d.emptyChunk(kind, u, data)
+		} else {
+			d.chunk(u, kind == "agent_thought_chunk")
+		}
 	case "tool_call", "tool_call_update":
 		d.toolUpdate(u, data, kind == "tool_call")
 	case "plan":
@@ -130,6 +136,18 @@ func (d *decoder) chunk(u *jsonx.Object, reasoning bool) {
 		d.complaint = delta // codex-acp gives an id to all text but its errors
 	}
 	d.emit(model.TextDelta{Text: delta, Reasoning: reasoning, Extra: d.ownMeta(u)})
+}
+
+// isEmptyChunk reports whether an update that is a chunk has nothing to say but its _meta.
+func isEmptyChunk(update []byte) bool {
+	return bytes.Contains(update, []byte(`""`)) && string(jsonx.Parse(update).Object("content").Peek("text")) == `""`
+}
+
+func (d *decoder) emptyChunk(kind string, u *jsonx.Object, data []byte) {
+	d.usage = append(d.usage, qwenUsage(u)...)
+	if d.ownMeta(u) != nil {
+		d.emit(model.Raw{Protocol: protocol, Name: kind, Value: bytes.Clone(data), Redundant: true})
+	}
 }
 
 // ownMeta keeps an object's _meta for a client that speaks ACP.
@@ -184,6 +202,9 @@ var stopReasons = map[string]*model.Error{
 func (d *decoder) end(result []byte) model.End {
 	o := jsonx.Parse(result)
 	end := model.End{Outcome: model.Finished, Usage: readUsage(o.Object("usage")), Cost: d.cost}
+	if end.Usage == nil {
+		end.Usage = d.usage
+	}
 	if d.native {
 		end.Extra = codec.Extra(protocol, jsonx.Open(nil).Raw("usage", o.Value("usage")).Raw("_meta", foreignMeta(o)).Close())
 	}

@@ -10,9 +10,14 @@ import (
 	"agentbridge/model"
 )
 
-// These are the habits of Qwen Code, which keeps its own members in a call's _meta.
+// These are the habits of Qwen Code, which keeps its own members in _meta.
 
 func qwenToolName(update *jsonx.Object) string { return update.Object("_meta").String("toolName") }
+
+// qwenUsage reads the tokens of one call of the model, which come on a chunk with no text.
+func qwenUsage(chunk *jsonx.Object) []model.Usage {
+	return readUsage(chunk.Object("_meta").Object("usage"))
+}
 
 // qwenQuestions returns the questions that a request for permission stands for, if it does.
 func qwenQuestions(params *jsonx.Object) (questions []codec.Question) {

@@ -71,7 +71,7 @@ func in(folder string) string { return `{"cwd":` + string(jsonx.Quote(folder)) +
 func TestAnEditorHasTheAgentsCommandsAndSettings(t *testing.T) {
 	t.Parallel()
 	e, opened := newRig(t, `{}`, config.Agent{}).editor(overStdio, `{}`, in(t.TempDir()))
-	expect(t, opened, `"group":"g"`, `"currentModeId":"auto"`, `"id":"ask"`, `"name":"review"`, `"hint":"a branch"`)
+	expect(t, opened, `"group":"g"`, `"currentModeId":"auto"`, `"id":"ask"`, `"name":"review"`, `"hint":"a branch"`, `"skills"`)
 	expect(t, e.Call(methodSetMode, e.params(`"modeId":"ask"`)), `"result"`)
 	expect(t, e.Call(methodSetOption, e.params(`"configId":"m","value":"large"`)), `"currentValue":"large"`)
 	expect(t, e.Call(methodSetMode, e.params(`"modeId":"aks"`)), `"error"`, "did you mean")
@@ -88,8 +88,9 @@ func TestWhatAnAgentSaysOfATurnCrossesWhole(t *testing.T) {
 		`{"sessionUpdate":"tool_call_update","toolCallId":"a","status":"completed","_meta":{"terminal_output":{"terminal_id":"t","data":"out"}}}`,
 		`{"sessionUpdate":"usage_update","used":5,"size":100,"cost":{"amount":0.25,"currency":"USD"}}`,
 		`{"sessionUpdate":"session_info_update","title":"Its own title"}`,
+		tokensOfQwen,
 	)
-	for _, part := range []string{`"line":3`, `"terminalId":"t"`, `"theirs":1`, `"data":"out"`, `"used":5`, `"amount":0.25`, "Its own title"} {
+	for _, part := range []string{`"line":3`, `"terminalId":"t"`, `"theirs":1`, `"data":"out"`, `"used":5`, `"amount":0.25`, "Its own title", `"durationMs":9`} {
 		expect(t, shown, part)
 	}
 	wait.Long(t, "the thread has the agent's title", func() bool {

@@ -11,12 +11,13 @@ import (
 )
 
 // sessionForms are a session's commands and settings as ACP writes them. Each is nil if there are none.
-type sessionForms struct{ commands, options, modes, models, meta []byte }
+type sessionForms struct{ commands, commandsMeta, options, modes, models, meta []byte }
 
 // writeSession uses an ACP agent's own forms, less the choices that the session's settings leave out.
 func writeSession(session model.Session, switches bool) (forms sessionForms) {
 	own := jsonx.Parse(session.Extra.For(protocol))
 	forms.meta, forms.commands, forms.models = own.Value("_meta"), own.Value("availableCommands"), own.Value("models")
+	forms.commandsMeta = own.Value("commandsMeta")
 	if forms.commands == nil && session.Commands != nil {
 		forms.commands = writeCommands(session.Commands)
 	}
@@ -111,7 +112,7 @@ func (f sessionForms) result(b jsonx.Builder) []byte {
 // changes appends the updates that take a client from one state of a session to another.
 func (e *encoder) changes(dst []byte, was, now sessionForms) []byte {
 	if now.commands != nil && !bytes.Equal(was.commands, now.commands) {
-		dst = shut(e.open(dst, "available_commands_update").Raw("availableCommands", now.commands))
+		dst = shut(e.open(dst, "available_commands_update").Raw("availableCommands", now.commands).Raw("_meta", now.commandsMeta))
 	}
 	if mode := jsonx.Parse(now.modes).String(modeList.current); mode != "" && mode != jsonx.Parse(was.modes).String(modeList.current) {
 		dst = shut(e.open(dst, "current_mode_update").String("currentModeId", mode))

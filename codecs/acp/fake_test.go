@@ -49,7 +49,7 @@ type fake struct {
 const fakeOptions = `"modes":{"currentModeId":"auto","availableModes":[{"id":"auto"},{"id":"ask"}]},` +
 	`"configOptions":[{"id":"m","category":"model","currentValue":"small","options":[{"group":"g","options":[{"value":"large"},{"value":"small"}]}]}]`
 
-const fakeCommands = `{"sessionUpdate":"available_commands_update","availableCommands":[{"name":"review","description":"Reviews","input":{"hint":"a branch"}}]}`
+const fakeCommands = `{"sessionUpdate":"available_commands_update","availableCommands":[{"name":"review","description":"Reviews","input":{"hint":"a branch"}}],"_meta":{"skills":[]}}`
 
 func sendUpdate(conn *rpc.Conn, session, update string) {
 	conn.Notify(methodUpdate, about(session).Raw("update", []byte(update)).Close())

@@ -23,7 +23,9 @@ func (m message) asks() bool {
 // isOutput reports whether the message adds to the conversation, and so needs a turn.
 func (m message) isOutput() bool {
 	switch m.kind {
-	case "agent_message_chunk", "agent_thought_chunk", "tool_call", "plan":
+	case "agent_message_chunk", "agent_thought_chunk":
+		return !isEmptyChunk(m.update)
+	case "tool_call", "plan":
 		return true
 	}
 	return m.asks()

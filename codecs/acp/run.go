@@ -135,7 +135,7 @@ func (r *run) follow(ctx context.Context, prompt *rpc.Pending) error {
 	}
 	d.withdraw(func(*question) bool { return true })
 	d.settle(true)
-	end := model.End{Outcome: model.Finished, Cost: d.cost}
+	end := model.End{Outcome: model.Finished, Usage: d.usage, Cost: d.cost}
 	if r.prompted && r.response.err == nil {
 		end = d.end(r.response.result)
 	}

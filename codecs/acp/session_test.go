@@ -158,9 +158,17 @@ func TestARefusalsReasonIsReportedAsLost(t *testing.T) {
 	}
 }
 
+const tokensOfQwen = `{"sessionUpdate":"agent_message_chunk","content":{"type":"text","text":""},"_meta":{"usage":{"inputTokens":12},"durationMs":9}}`
+
 func TestQwenCodesHabits(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, `{}`, config.Agent{})
+	if usage := r.send("zero", tokensOfQwen, say("hi"), tokensOfQwen).Usage; len(usage) != 2 || usage[1].Input != 12 {
+		t.Errorf("the usage is %v", usage)
+	}
+	if (message{kind: "agent_message_chunk", update: []byte(tokensOfQwen)}).isOutput() {
+		t.Error("a count of tokens would begin a turn")
+	}
 	expect(t, r.send("one", `ask {"toolCallId":"a","title":"ls","_meta":{"toolName":"run_shell_command"}}`).Asks[0].Call.Name, "run_shell_command")
 	asks := r.send("two", `ask {"toolCallId":"q","_meta":{"qwenQuestions":[{"question":"Which colour?","options":[{"label":"Red"},{"label":"Blue"}]}]}}`).Asks
 	expect(t, model.Question(asks), "Which colour?", "1. Red", "2. Blue")

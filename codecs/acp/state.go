@@ -25,7 +25,8 @@ type ownSession struct {
 	Modes    model.JSON
 	Models   model.JSON
 	Commands model.JSON
-	Meta     model.JSON
+	// Meta came with the session, and CommandsMeta with its commands.
+	Meta, CommandsMeta model.JSON
 }
 
 // A list is one of the two older forms of a setting.
@@ -147,7 +148,7 @@ func (st *state) take(m *message, gemini bool) (changed bool) {
 	case "config_option_update":
 		st.takeOptions(jsonx.Parse(m.update).Value("configOptions"))
 	case "available_commands_update":
-		st.takeCommands(jsonx.Parse(m.update).Value("availableCommands"))
+		st.takeCommands(jsonx.Parse(m.update))
 	case "session_info_update":
 		title := jsonx.Parse(m.update).String("title")
 		st.Title = cmp.Or(title, st.Title)
@@ -162,9 +163,9 @@ func (st *state) take(m *message, gemini bool) (changed bool) {
 	return true
 }
 
-func (st *state) takeCommands(commands []byte) {
-	st.Commands, st.own.Commands = nil, commands
-	for _, c := range jsonx.Objects(commands) {
+func (st *state) takeCommands(u *jsonx.Object) {
+	st.Commands, st.own.Commands, st.own.CommandsMeta = nil, u.Value("availableCommands"), u.Value("_meta")
+	for _, c := range jsonx.Objects(st.own.Commands) {
 		st.Commands = append(st.Commands, model.Command{Name: c.String("name"), Description: c.String("description"), Hint: c.Object("input").String("hint")})
 	}
 }
@@ -178,7 +179,7 @@ func (st *state) takeUsage(u *jsonx.Object) {
 
 func (o ownSession) extra() *model.Extra {
 	b := jsonx.Open(nil).Raw("configOptions", o.Options).Raw("modes", o.Modes).Raw("models", o.Models)
-	return codec.Extra(protocol, b.Raw("availableCommands", o.Commands).Raw("_meta", o.Meta).Close())
+	return codec.Extra(protocol, b.Raw("availableCommands", o.Commands).Raw("commandsMeta", o.CommandsMeta).Raw("_meta", o.Meta).Close())
 }
 
 // offer is the commands and settings of a session, in a form that shows whether they have changed.
