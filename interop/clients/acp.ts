@@ -49,6 +49,7 @@ interface Notes {
   stopReason?: string;
   by?: string;
   denied?: boolean;
+  wording?: boolean;
 }
 
 /** One turn, as the editor shows it. */
@@ -68,6 +69,7 @@ class View {
         return;
       case "agent_message_chunk": {
         const { content } = update;
+        if (notes.wording) return; // it is for editors that cannot read the other notes
         if (content.type === "text") seen[notes.by ? "subagentText" : "text"] += content.text;
         if (content.type === "image") seen.files.push({ mediaType: content.mimeType, base64: content.data });
         if (content.type === "resource_link") seen.sources.push({ url: content.uri, title: content.name });
@@ -77,7 +79,7 @@ class View {
       case "tool_call_update": {
         const call = this.call(update);
         const [first] = update.content ?? [];
-        if (update.status === "in_progress") seen.progress.push(update.rawOutput);
+        if (update.status === "in_progress" && update.rawOutput !== undefined) seen.progress.push(update.rawOutput);
         if (update.status === "completed") call.output = update.rawOutput;
         if (update.status === "failed" && !notes.denied && first?.type === "content" && first.content.type === "text")
           call.error = first.content.text;

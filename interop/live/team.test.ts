@@ -159,7 +159,9 @@ test("one user's job is approved from the inbox, and another user has no part in
 
   const trail = await olga.list("/admin/audit", "entries");
   assert.deepEqual(
-    trail?.map((e) => [e.principal, e.protocol, e.tool, e.title, e.verdict, e.option, e.decided_by, e.delivered].join()),
+    trail?.map((e) =>
+      [e.principal, e.protocol, e.tool, e.title, e.verdict, e.option, e.decided_by, e.delivered].join(),
+    ),
     [
       "bob,agui,run_shell_command,git push,declined,cancel,rule,yes",
       "alice,admin,run_shell_command,sh job.sh,granted,proceed_once,person,yes",
