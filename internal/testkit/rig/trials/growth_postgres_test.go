@@ -7,15 +7,20 @@ import (
 
 	_ "github.com/jackc/pgx/v5/stdlib" // the driver
 
+	"agentbridge/internal/store"
 	"agentbridge/internal/testkit/rig"
 )
 
 func init() {
-	growthStores["postgres"] = func(b *testing.B) (string, func() float64) {
+	stores["postgres"] = func(b *testing.B) keptStore {
 		url := rig.StartPostgres(b).URL
-		return "store: '" + url + "'", func() float64 {
+		open := func() store.Store {
+			s, _, err := store.Postgres(b.Context(), url)
+			return must(s, err)
+		}
+		return keptStore{"store: '" + url + "'", open, func() float64 {
 			bytes, _ := storedIn(b, "pgx", url, "agentbridge_")
 			return bytes
-		}
+		}}
 	}
 }

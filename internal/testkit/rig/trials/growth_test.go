@@ -37,6 +37,8 @@ type content struct {
 	usual int
 	// reply writes an AG-UI agent's reply with n of it.
 	reply func(n int, send func(format string, args ...any))
+	// target, if set, starts another agent in its place.
+	target func(testing.TB) string
 	// prepare and work replace the usual conversation: a message with that reply, a reload and another message.
 	prepare, work func(c chatter, n int)
 }
@@ -45,6 +47,21 @@ var row = strings.Repeat("x", 100)
 
 func sendSurface(send func(string, ...any), id int, messages string) {
 	send(`"type":"ACTIVITY_SNAPSHOT","messageId":"s%d","activityType":"a2ui-surface","content":{"a2ui_operations":[%s]}`, id, messages)
+}
+
+func updateSurface(n int, send func(string, ...any)) {
+	sendSurface(send, 0, `{"version":"v0.9","createSurface":{"surfaceId":"s","catalogId":"https://a2ui.org/specification/v0_9/catalogs/basic/catalog.json"}},`+
+		`{"version":"v0.9","updateComponents":{"surfaceId":"s","components":[{"id":"root","component":"Text","text":{"path":"/title"}}]}}`)
+	for i := range n {
+		sendSurface(send, i+1, fmt.Sprintf(`{"version":"v0.9","updateDataModel":{"surfaceId":"s","path":"/rows/r%d","value":%q}}`, i, row))
+	}
+}
+
+func patchState(rows, patches int, send func(string, ...any)) {
+	send(`"type":"STATE_SNAPSHOT","snapshot":{"n":0,"rows":[%s0]}`, strings.Repeat(strconv.Quote(row)+",", rows))
+	for i := range patches {
+		send(`"type":"STATE_DELTA","delta":[{"op":"replace","path":"/n","value":%d}]`, i)
+	}
 }
 
 var contents = []content{
@@ -59,6 +76,7 @@ var contents = []content{
 			send(`"type":"TOOL_CALL_RESULT","messageId":"r%d","toolCallId":"c%[1]d","content":%q`, i, row)
 		}
 	}},
+	{name: "acp-calls", usual: 400, target: startCoder},
 	{name: "files", usual: 4, work: func(c chatter, n int) {
 		var files []string
 		for range n {
@@ -67,19 +85,8 @@ var contents = []content{
 		c.say("t", "see", files...)
 		c.reloadAndGoOn("t")
 	}},
-	{name: "state", usual: 100, reply: func(n int, send func(string, ...any)) {
-		send(`"type":"STATE_SNAPSHOT","snapshot":{"n":0,"rows":[%s0]}`, strings.Repeat(strconv.Quote(row)+",", 10*n))
-		for i := range n {
-			send(`"type":"STATE_DELTA","delta":[{"op":"replace","path":"/n","value":%d}]`, i)
-		}
-	}, work: asAGUI},
-	{name: "surfaces", usual: 150, reply: func(n int, send func(string, ...any)) {
-		sendSurface(send, 0, `{"version":"v0.9","createSurface":{"surfaceId":"s","catalogId":"https://a2ui.org/specification/v0_9/catalogs/basic/catalog.json"}},`+
-			`{"version":"v0.9","updateComponents":{"surfaceId":"s","components":[{"id":"root","component":"Text","text":{"path":"/title"}}]}}`)
-		for i := range n {
-			sendSurface(send, i+1, fmt.Sprintf(`{"version":"v0.9","updateDataModel":{"surfaceId":"s","path":"/rows/r%d","value":%q}}`, i, row))
-		}
-	}},
+	{name: "state", usual: 100, reply: func(n int, send func(string, ...any)) { patchState(10*n, n, send) }, work: asAGUI},
+	{name: "surfaces", usual: 150, reply: updateSurface},
 	{name: "activity", usual: 100, reply: func(n int, send func(string, ...any)) {
 		send(`"type":"ACTIVITY_SNAPSHOT","messageId":"a","activityType":"search","content":{"n":0,"found":[%s0]}`, strings.Repeat(strconv.Quote(row)+",", n))
 		for i := range n {
@@ -100,16 +107,14 @@ var contents = []content{
 	}, work: func(c chatter, _ int) {
 		for range 3 {
 			c.reloadAndGoOn("t")
-			c.expect(a2a.route, `{"jsonrpc":"2.0","id":1,"method":"ListTasks","params":{"contextId":"t","pageSize":100}}`, "TASK_STATE_COMPLETED")
+			c.listTasks("t")
 		}
 	}},
 	{name: "threads", usual: 100, work: func(c chatter, n int) {
 		for i := range n {
 			if c.say(strconv.Itoa(i), "hi"); i%10 == 9 {
 				c.expect("/admin/threads?limit=5", "", `"threads"`)
-				opening := fmt.Sprintf(`{"model":"a","messages":[{"role":"user","content":"hi %d"}`, i)
-				c.expect("/v1/chat/completions", opening+"]}", "Done.")
-				c.expect("/v1/chat/completions", opening+`,{"role":"assistant","content":"Done."},{"role":"user","content":"more"}]}`, "Done.")
+				c.completeTwice()
 			}
 		}
 	}},
@@ -122,7 +127,10 @@ func asAGUI(c chatter, n int) {
 }
 
 // serve runs an agent that replies with as much of the content as the message says.
-func (k content) serve(t testing.TB) (url string) {
+func (k content) serve(t testing.TB) (target string) {
+	if k.target != nil {
+		return k.target(t)
+	}
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		var in struct{ Messages []struct{ Content any } }
 		_ = json.NewDecoder(r.Body).Decode(&in)
@@ -131,7 +139,7 @@ func (k content) serve(t testing.TB) (url string) {
 		send := func(format string, args ...any) { _, _ = fmt.Fprintf(out, "data: {"+format+"}\n\n", args...) }
 		send(`"type":"RUN_STARTED"`)
 		cue, _ := in.Messages[len(in.Messages)-1].Content.(string)
-		if n, err := strconv.Atoi(cue); err == nil {
+		if n, err := strconv.Atoi(cue); err == nil && n > 0 {
 			k.reply(n, send)
 		}
 		send(`"type":"TEXT_MESSAGE_CHUNK","messageId":%q,"delta":"Done."`, rand.Text())
@@ -139,8 +147,10 @@ func (k content) serve(t testing.TB) (url string) {
 		_ = out.Flush()
 	}))
 	t.Cleanup(server.Close)
-	return server.URL
+	return "agui:" + server.URL
 }
+
+func (k content) config(t testing.TB) string { return "agents: {a: '" + k.serve(t) + "'}\n" }
 
 // play calls measure around the work.
 func (k content) play(c chatter, n int, measure func(work func())) {
@@ -198,11 +208,29 @@ func (c chatter) say(thread, text string, parts ...string) {
 	c.expect(aisdk.route, message(thread, text, parts...), finished)
 }
 
-func (c chatter) reloadAndGoOn(thread string) {
+func (c chatter) reload(thread string) {
 	c.Helper()
 	c.expect(agui.route, fmt.Sprintf(`{"threadId":%q,"runId":"reload","protocolVersion":"1.0","messages":[]}`, thread), agui.finished)
+}
+
+func (c chatter) reloadAndGoOn(thread string) {
+	c.Helper()
+	c.reload(thread)
 	c.expect(aisdk.route+"/"+thread+"/messages", "", `"role"`)
 	c.say(thread, "hi")
+}
+
+func (c chatter) listTasks(thread string) {
+	c.Helper()
+	c.expect(a2a.route, fmt.Sprintf(`{"jsonrpc":"2.0","id":1,"method":"ListTasks","params":{"contextId":%q,"pageSize":100}}`, thread), "TASK_STATE_COMPLETED")
+}
+
+// completeTwice holds two turns as an OpenAI client, whose thread has to be found by its history.
+func (c chatter) completeTwice() {
+	c.Helper()
+	opening := fmt.Sprintf(`{"model":"a","messages":[{"role":"user","content":"hi %s"}`, rand.Text())
+	c.expect("/v1/chat/completions", opening+"]}", "Done.")
+	c.expect("/v1/chat/completions", opening+`,{"role":"assistant","content":"Done."},{"role":"user","content":"more"}]}`, "Done.")
 }
 
 // storedQuery counts the bytes and the rows of threads. PostgreSQL's tables have a prefix.
@@ -232,7 +260,7 @@ func TestCostFollowsContent(t *testing.T) {
 		t.Run(k.name, func(t *testing.T) {
 			count := func(n int) map[string]float64 {
 				cfg, dir := config.Default(), t.TempDir()
-				cfg.Data, cfg.Agents = config.Path(dir), map[string]config.Agent{"a": {Target: "agui:" + k.serve(t)}}
+				cfg.Data, cfg.Agents = config.Path(dir), map[string]config.Agent{"a": {Target: k.serve(t)}}
 				d := must(daemon.New(cfg, agentbridge.Codecs(), zerolog.Nop(), nil))
 				server := httptest.NewServer(d)
 				defer server.Close()
@@ -261,33 +289,37 @@ func TestCostFollowsContent(t *testing.T) {
 	}
 }
 
-// A growthStore gives a daemon's settings for an empty store, and the way to count its bytes.
-type growthStore func(b *testing.B) (settings string, stored func() float64)
+// A keptStore has a daemon's settings for it, and the ways to open it and to count its bytes.
+type keptStore struct {
+	settings string
+	open     func() store.Store
+	bytes    func() float64
+}
 
-// growthStores has PostgreSQL too, under that build tag.
-var growthStores = map[string]growthStore{"sqlite": func(b *testing.B) (string, func() float64) {
+// stores make empty ones. There is PostgreSQL too, under that build tag.
+var stores = map[string]func(*testing.B) keptStore{"sqlite": func(b *testing.B) keptStore {
 	dir := b.TempDir()
-	return "data: " + dir, func() float64 {
+	return keptStore{"data: " + dir, func() store.Store { return must(store.Open(dir, false)) }, func() float64 {
 		bytes, _ := storedIn(b, "sqlite", filepath.Join(dir, store.File), "")
 		return bytes
-	}
+	}}
 }}
 
 // BenchmarkGrowth fails if ten times a content costs the bridge's process more than twelve times as much.
 func BenchmarkGrowth(b *testing.B) {
-	for name, open := range growthStores {
+	for name, newStore := range stores {
 		for _, k := range contents {
 			b.Run(name+"/"+k.name, func(b *testing.B) {
 				measure := func(n int) (figures map[string]float64) {
-					settings, stored := open(b)
-					d := rig.Start(b, "agents: {a: 'agui:"+k.serve(b)+"'}\n"+settings)
+					kept := newStore(b)
+					d := rig.Start(b, k.config(b)+kept.settings)
 					c := chatter{b, d.URL}
 					c.say("warm", "hi")
 					k.play(c, n, func(work func()) {
 						figures = map[string]float64{"CPU-ms": cost(d.CPU, 1, work) / 1e3, "peak-MiB": d.Memory("VmHWM")}
 					})
 					d.Stop(syscall.SIGTERM)
-					figures["stored-KiB"] = stored() / 1024
+					figures["stored-KiB"] = kept.bytes() / 1024
 					return figures
 				}
 				usual, tenfold := measure(k.usual), measure(10*k.usual)
