@@ -164,6 +164,9 @@ func (d *decoder) accept(event a2a.Event) {
 
 // about takes the metadata of an event, and passes on the app's keys that have changed.
 func (d *decoder) about(metadata map[string]any) {
+	if len(metadata) == 0 {
+		return
+	}
 	d.coder = d.coder || metadata[geminiKey] != nil
 	if !flag(metadata, adkPartial) {
 		d.addUsage(member(metadata, adkUsage))

@@ -111,9 +111,13 @@ const (
 )
 
 // noteIn reads the note in metadata, and reports whether there is one.
-func noteIn(metadata map[string]any) (n note, ok bool) {
+func noteIn(metadata map[string]any) (_ note, ok bool) {
 	value := member(metadata, noteKey)
-	if value == nil || jsonx.Unmarshal(value, &n) != nil {
+	if value == nil {
+		return note{}, false
+	}
+	var n note // it is allocated here, and so not for each token
+	if jsonx.Unmarshal(value, &n) != nil {
 		return note{}, false
 	}
 	return n, true

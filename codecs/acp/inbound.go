@@ -11,8 +11,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/coder/websocket"
-
 	"agentbridge/bridge"
 	"agentbridge/internal/codec"
 	"agentbridge/internal/contain"
@@ -30,12 +28,12 @@ func mount(s *codec.Server) {
 			return
 		}
 		// The daemon has checked the origin, by its own settings.
-		socket, err := websocket.Accept(w, r, &websocket.AcceptOptions{InsecureSkipVerify: true})
+		socket, err := rpc.Accept(w, r, int(s.Config().Limits.RequestSize), s.Config().KeepAlive.Std())
 		if err != nil {
 			return // Accept has answered
 		}
 		c := &client{server: s, agent: agent, base: codec.NewRequest(r, protocol)}
-		c.serve(r.Context(), rpc.WebSocket(socket, int(s.Config().Limits.RequestSize), s.Config().KeepAlive.Std()))
+		c.serve(r.Context(), socket)
 	})
 }
 

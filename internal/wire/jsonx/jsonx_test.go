@@ -65,7 +65,7 @@ func TestParseDoesNotAllocate(t *testing.T) {
 func FuzzObject(f *testing.F) {
 	f.Add([]byte(` {"a":1,"a\u0062":{"c":[null]},"a":"\ud83d"} `))
 	f.Add([]byte(`{"a":1}x`))
-	for _, value := range []string{`{ "b" : [ true, {}, [], "c" ] }`, `[[[[[[[[false]]]]]]]]`, `{"b":"c",}`, `["b",]`, `{"b"}`, `{true:"b"}`, `["b"}`, `[truer]`, `{"b":"c"`} {
+	for _, value := range []string{`{ "b" : [ true, {}, [], "c" ] }`, `[[[[[[[[false]]]]]]]]`, `{"b":"c",}`, `["b",]`, `{"b"}`, `{true:"b"}`, `["b"}`, `[truer]`, `[10,1.5,2e3,3E1]`, `[1x]`, `1.`, `{"b":"c"`} {
 		f.Add([]byte(`{"a":` + value + `}`))
 	}
 	f.Add([]byte(`{"a":"b",}`))

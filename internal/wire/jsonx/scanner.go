@@ -8,12 +8,12 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-// A scanner steps over strings with no escapes, true, false and shallow objects and arrays
-// of those, which is all that most events are made of. It leaves every other value to the library.
+// A scanner steps over strings with no escapes, positive integers, true, false and shallow objects
+// and arrays of those, which is all that most events are made of. It leaves every other value to the library.
 type scanner struct{ rest []byte }
 
 func (s *scanner) skipSpace() {
-	for len(s.rest) > 0 && (s.rest[0] == ' ' || s.rest[0] == '\n' || s.rest[0] == '\t' || s.rest[0] == '\r') {
+	for len(s.rest) > 0 && s.rest[0] <= ' ' && (s.rest[0] == ' ' || s.rest[0] == '\n' || s.rest[0] == '\t' || s.rest[0] == '\r') {
 		s.rest = s.rest[1:]
 	}
 }
@@ -55,6 +55,8 @@ func plainValue(data []byte, depth int) int {
 		return plainItems(data, '}', depth-1)
 	case data[0] == '[' && depth > 0:
 		return plainItems(data, ']', depth-1)
+	case '1' <= data[0] && data[0] <= '9':
+		return plainInteger(data)
 	case bytes.HasPrefix(data, []byte("true")):
 		return len("true")
 	case bytes.HasPrefix(data, []byte("false")):
@@ -91,12 +93,32 @@ func plainString(data []byte) int {
 	if len(data) == 0 || data[0] != '"' {
 		return 0
 	}
-	for i := 1; i < len(data) && data[i] >= ' ' && data[i] != '\\'; i++ {
-		if data[i] == '"' {
-			return i + 1
-		}
+	i := 1
+	for i < len(data) && standsForItself[data[i]] {
+		i++
 	}
-	return 0
+	if i == len(data) || data[i] != '"' {
+		return 0
+	}
+	return i + 1
+}
+
+var standsForItself = func() (table [256]bool) {
+	for c := range table {
+		table[c] = c >= ' ' && c != '"' && c != '\\'
+	}
+	return table
+}()
+
+func plainInteger(data []byte) int {
+	n := 1
+	for n < len(data) && '0' <= data[n] && data[n] <= '9' {
+		n++
+	}
+	if n < len(data) && (data[n] == '.' || data[n] == 'e' || data[n] == 'E') {
+		return 0
+	}
+	return n
 }
 
 type parser struct {

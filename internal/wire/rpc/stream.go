@@ -95,6 +95,10 @@ const PingTime = 30 * time.Second
 // WebSocket is a stream with one JSON value of at most limit bytes to a text message. It
 // pings the peer at an interval, which keeps proxies from closing it and finds a dead one.
 func WebSocket(conn *websocket.Conn, limit int, ping time.Duration) Stream {
+	return newSocket(conn, limit, ping)
+}
+
+func newSocket(conn *websocket.Conn, limit int, ping time.Duration) *socket {
 	conn.SetReadLimit(-1) // the library would close the connection, and with it every other session
 	s := &socket{conn: conn, limit: limit}
 	s.pinger = time.AfterFunc(stallTime, contain.Func(func() {
@@ -119,6 +123,7 @@ type socket struct {
 	buffer          bytes.Buffer
 	limited         io.LimitedReader
 	budgeted        memory.Reader
+	gatherer        *gatherer // is nil on the side that has dialled
 }
 
 func (s *socket) Read() ([]byte, error) {
@@ -149,9 +154,13 @@ func (s *socket) Read() ([]byte, error) {
 	}
 }
 
-func (s *socket) Write(lines []byte) error {
+func (s *socket) Write(lines []byte) (err error) {
 	s.stalled.Reset(stallTime)
 	defer s.stalled.Stop()
+	if s.gatherer != nil {
+		s.gatherer.hold()
+		defer func() { err = errors.Join(err, s.gatherer.release()) }()
+	}
 	for line := range bytes.Lines(lines) {
 		if err := s.conn.Write(context.Background(), websocket.MessageText, line[:len(line)-1]); err != nil {
 			return err

@@ -141,6 +141,10 @@ func BenchmarkPairs(b *testing.B) {
 			})
 		}
 	}
+	b.Run("aisdk-to-acp-stdio", func(b *testing.B) {
+		d := rig.Start(b, fmt.Sprintf("agents: {a: 'acp:%s stdio --as acp --store memory --agent a=agui:%s/agui'}", rig.Binary(), source))
+		perEvent(b, d.CPU, newClient(b, "aisdk", d.URL+"/agents/a"))
+	})
 	for _, kind := range kinds[2:] {
 		b.Run(kind+"-sdk-alone", func(b *testing.B) {
 			url, process := startRelay(b, kind, source)
