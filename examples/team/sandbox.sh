@@ -17,7 +17,10 @@ if [ ! -e .git ]; then
 		flock 9
 		[ -d ~/clone.git ] || git clone --quiet --bare /repository ~/clone.git
 		git -C ~/clone.git fetch --quiet /repository HEAD
-		git -C ~/clone.git worktree add --quiet --lock -B "thread/${PWD##*/}" "$PWD" FETCH_HEAD
+		# If the folder has been removed, the thread goes on from what it had committed.
+		branch=thread/${PWD##*/}
+		git -C ~/clone.git show-ref --quiet "refs/heads/$branch" || git -C ~/clone.git branch "$branch" FETCH_HEAD
+		git -C ~/clone.git worktree add --quiet --force --force --lock "$PWD" "$branch"
 	) 9>~/clone.lock </dev/null >&2
 fi
 exec "$@"'

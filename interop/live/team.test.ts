@@ -154,6 +154,14 @@ test("one user's job is approved from the inbox, and another user has no part in
   for (const file of ["tokens", "agentbridge.yaml", "bobs"])
     assert.ok(unconfined.includes(`/${file}\n`), `${file} is not there to find`);
 
+  // A folder that has been cleared away is made again from its branch.
+  const cwd = dirname(report);
+  rmSync(cwd, { recursive: true });
+  mkdirSync(cwd);
+  const env = { SANDBOX_HOME: join(team, "users/alice/home"), SANDBOX_REPOSITORY: join(team, "repository") };
+  const listing = execFileSync(join(team, "sandbox.sh"), ["ls"], { cwd, env: { ...env, PATH: process.env.PATH } });
+  assert.equal(listing.toString(), "job.sh\n");
+
   // A rule sees this agent's commands.
   assert.doesNotMatch(await (await bob.say("job", "scene:git:push")).text(), /interrupt/);
 
