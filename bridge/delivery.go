@@ -81,12 +81,16 @@ func (c *call) notePosted(answers []model.Answer) {
 	c.posted = append(c.posted, entries...)
 }
 
-// confirmPosted takes it that an agent has had the answers that were collected for it, once it goes on or stops as it was told to.
-func (c *call) confirmPosted(event model.ChatEvent) {
+// showsLife reports whether an event is a sign that the agent goes on.
+func showsLife(event model.ChatEvent) bool {
 	_, isReport := event.(model.Report)
-	if end, _ := event.(model.End); isReport || end.Outcome == model.Failed {
-		return
-	}
+	end, _ := event.(model.End)
+	return !isReport && end.Outcome != model.Failed
+}
+
+// confirmPosted takes it that an agent has had the answers that were collected for it. That is
+// for when it goes on, or has stopped as it was told to.
+func (c *call) confirmPosted() {
 	var had []audit.Entry
 	had, c.posted = divideEntries(c.posted, c.mailbox.wasCollected)
 	c.thread.noteDelivery(had, audit.Yes)

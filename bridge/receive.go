@@ -12,8 +12,8 @@ import (
 func (c *call) receive(event model.ChatEvent) bool {
 	t, u := c.thread, c.turn
 	event = plain(event)
-	if c.posted != nil {
-		c.confirmPosted(event)
+	if c.posted != nil && showsLife(event) {
+		c.confirmPosted()
 	}
 	switch c.phase {
 	case lingering:
@@ -169,6 +169,9 @@ func (c *call) hasWithdrawnAll() bool {
 
 // streamStopped follows the return of the agent's Run.
 func (c *call) streamStopped(err error) {
+	if c.hungUp {
+		c.confirmPosted()
+	}
 	if c.phase == lingering {
 		return
 	}

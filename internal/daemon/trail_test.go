@@ -136,6 +136,31 @@ func TestAnAnswerThatWaitsForItsSiblingIsDeliveredWithItOrNever(t *testing.T) {
 	s.expectTrail(s.trail("", bob...)[:1], strings.Replace(a, "alice", "bob", 1)+granted+no)
 }
 
+func TestAnAgentThatWaitsHasAnAnswerOnceItGoesOnOrStops(t *testing.T) {
+	goOn := make(chan struct{})
+	s := start(t, func(ctx context.Context, call model.Call, emit func(...model.ChatEvent)) error {
+		for _, id := range []string{"a", "b"} {
+			asked := approval(id, "ls")
+			asked.Ask.Blocking = true
+			emit(asked)
+			if _, err := call.Wait(ctx, id); err != nil {
+				return err
+			}
+			<-goOn
+		}
+		return ctx.Err()
+	}, func(c *config.Config) { team(t, c) })
+	const entry = `alice decision admin bash {"command":"ls"} `
+	s.expect(200, "interrupt", "POST", "/agents/own/agui", message("1", "hi"), alice...)
+	s.expect(200, "", "POST", ownThread+"/asks/a", `{"approved":true}`, alice...)
+	s.expectTrail(s.trail("", alice...), entry+"granted once person delivered:unknown")
+	close(goOn)
+	s.eventually(`"id":"b"`, "/admin/asks", alice...)
+	s.expect(204, "", "POST", ownThread+"/stop", "", alice...)
+	want := []string{entry + "granted once person", entry + "dismissed person"}
+	wait.Until(t, "both are delivered", func() bool { return slices.Equal(s.trail("", alice...), want) })
+}
+
 func TestAlwaysHoldsWhereTheConfigSaysSo(t *testing.T) {
 	s := start(t, echo, behind(t, asking(approval("q", "make")), config.Agent{ShareAlways: true}))
 	s.expect(200, "interrupt", "POST", "/agents/far/agui", message("1", "hi"), alice...)
