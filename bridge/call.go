@@ -218,8 +218,10 @@ func (c *call) deliver() {
 	}
 }
 
-// post gives answers to an agent that waits for them, once they are stored.
+// post gives answers to an agent that waits for them, once they are stored. It waits only for
+// those of blocking asks, and would take any other for the answer to a later ask with the same key.
 func (c *call) post(answers ...model.Answer) {
+	answers = slices.DeleteFunc(slices.Clone(answers), func(answer model.Answer) bool { return !isBlocking(answer) })
 	c.notePosted(answers)
 	c.thread.afterStore(func() {
 		for _, answer := range answers {

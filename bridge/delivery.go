@@ -74,9 +74,9 @@ func missedAnswers(failure *model.Error) bool {
 	return failure.Undelivered() || failure != nil && failure.Kind == model.Interrupted
 }
 
-// notePosted follows the answers that go into the mailbox. An agent waits there only for those of its blocking asks.
+// notePosted follows the answers that go into the mailbox.
 func (c *call) notePosted(answers []model.Answer) {
-	entries := c.thread.takeUnsent(slices.DeleteFunc(slices.Clone(answers), func(a model.Answer) bool { return !a.Ask.Blocking }))
+	entries := c.thread.takeUnsent(answers)
 	c.thread.noteDelivery(entries, audit.Unknown)
 	c.posted = append(c.posted, entries...)
 }

@@ -88,6 +88,25 @@ func TestPolicyDoesNotWaitForAnOpenResponse(t *testing.T) {
 	r.expect(r.send(chat("1:go")), model.Finished, "saved")
 }
 
+func TestAnAnswerForTheNextCallSettlesNoBlockingAskOfTheSameId(t *testing.T) {
+	allow := func(o *bridge.Options) {
+		o.Agents[0].Policy = func(call model.ToolCallContext) model.Verdict {
+			return map[string]model.Verdict{"read": model.Granted}[call.Name]
+		}
+	}
+	r := newRig(t, allow, withScript(func(ctx context.Context, call model.Call, emit func(...model.ChatEvent)) error {
+		for _, tool := range []string{"read", "wipe"} {
+			emit(model.Asked{Ask: model.Ask{ID: "x", Kind: model.Approval, Blocking: tool == "wipe", Call: model.ToolCallContext{ID: tool, Name: tool}}})
+		}
+		answer, err := call.Wait(ctx, "x")
+		emit(say(string(answer.Verdict)), model.End{Outcome: model.Cancelled})
+		return err
+	}))
+	refusal := answering(chat(), r.send(chat("1:go")).Asks[0].ID)
+	refusal.Answers[0].Verdict = model.Declined
+	r.expect(r.send(refusal), model.Cancelled, "declined")
+}
+
 func TestAThreadExpiresWithoutItsAgent(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
