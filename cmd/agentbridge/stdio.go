@@ -59,6 +59,7 @@ If its agent is another bridge's ACP route, the editor gets that bridge's sessio
 			}
 			cfg.Agents = map[string]config.Agent{*only: cfg.Agents[*only]}
 		}
+		nameRemoteKinds(&cfg)
 		if err := giveToken(&cfg, *tokenFile); err != nil {
 			return err
 		}

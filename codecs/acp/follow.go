@@ -282,30 +282,43 @@ func (f *follower) ask(asks []model.Ask) (*bridge.Run, error) {
 			contain.Go(func() { f.await(ctx, ask, pending, answers) })
 		}
 	}
-	for look := firstLook; len(req.Answers) < len(asks); look = min(2*look, lastLook) {
+	for look := firstLook; ; look = min(2*look, lastLook) {
 		select {
 		case answer := <-answers:
 			req.Answers = append(req.Answers, answer)
-			continue
+			if len(req.Answers) < len(asks) {
+				continue
+			}
 		case <-ctx.Done():
 			return nil, ctx.Err()
 		case <-f.wake:
 		case <-time.After(look):
 		}
-		if run, err := f.movedOn(); run != nil || err != nil {
+		run, err := f.movedOn()
+		if run == nil && err == nil && len(req.Answers) == len(asks) {
+			run, err = f.deliver(req)
+		}
+		if run != nil || err != nil && !isPassing(err) {
 			return run, err
 		}
 	}
-	if run, err := f.movedOn(); run != nil || err != nil {
-		return run, err
-	}
-	run, err := c.server.Bridge.Start(c.ctx, req)
+}
+
+// deliver starts a run with the answers, unless another client has been quicker.
+func (f *follower) deliver(req bridge.Request) (*bridge.Run, error) {
+	run, err := f.client.server.Bridge.Start(f.client.ctx, req)
 	if err != nil {
 		if run, _ := f.movedOn(); run != nil {
 			return run, nil
 		}
 	}
 	return run, err
+}
+
+// isPassing reports whether an error leaves an ask open, to be answered a little later, as a shutdown or a failover does.
+func isPassing(err error) bool {
+	kind := model.AsError(err, model.Internal).Kind
+	return kind == model.Overloaded || kind == model.StoreFailed
 }
 
 func (f *follower) notesOn(ask model.Ask) notes {

@@ -78,7 +78,7 @@ func (a *agent) open(ctx context.Context, call model.Call) (s *session, err erro
 }
 
 // commandsTime is how long after a session was made its commands are awaited, since they come in an update.
-const commandsTime = time.Second
+const commandsTime = 3 * time.Second
 
 // look returns a thread's session if that is open, and otherwise what a new one has.
 func (a *agent) look(ctx context.Context, call model.Call) (model.Session, error) {
@@ -91,7 +91,7 @@ func (a *agent) look(ctx context.Context, call model.Call) (model.Session, error
 	if err != nil {
 		return model.Session{}, err
 	}
-	for s.view(false).Commands == nil && time.Since(s.made) < commandsTime && ctx.Err() == nil {
+	for !s.hasListedCommands() && time.Since(s.made) < commandsTime && ctx.Err() == nil {
 		time.Sleep(settleTime / 4)
 	}
 	a.mu.Lock()
@@ -99,6 +99,12 @@ func (a *agent) look(ctx context.Context, call model.Call) (model.Session, error
 	usual := a.usual
 	usual.Commands = s.view(false).Commands
 	return usual, nil
+}
+
+func (s *session) hasListedCommands() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.state.own.Commands != nil
 }
 
 func (a *agent) openSession(thread string) *session {

@@ -2,11 +2,15 @@ package acp
 
 import (
 	"bytes"
+	"context"
 	"io"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -14,7 +18,7 @@ import (
 	"agentbridge/internal/codec"
 	"agentbridge/internal/config"
 	"agentbridge/internal/connect/uplink"
-	"agentbridge/internal/testkit/codectest"
+	"agentbridge/internal/store"
 	"agentbridge/internal/wire/jsonx"
 	"agentbridge/internal/wire/rpc"
 	"agentbridge/model"
@@ -28,6 +32,7 @@ type rig struct {
 	bridge *bridge.Bridge
 	agent  *agent
 	url    string
+	stop   func()
 	// properties go with each request.
 	properties string
 }
@@ -45,7 +50,7 @@ func fakeTarget(can string, settings config.Agent, secrets ...string) codec.Targ
 
 func rigAt(t *testing.T, target codec.Target) *rig {
 	t.Helper()
-	return rigFor(t, bridge.Agent{Agent: dialFake(t, target), Protocol: protocol}, target.Settings)
+	return rigFor(t, bridge.Agent{Agent: dialFake(t, target), Protocol: protocol}, target.Settings, "")
 }
 
 func dialFake(t *testing.T, target codec.Target) *agent {
@@ -59,17 +64,36 @@ func dialFake(t *testing.T, target codec.Target) *agent {
 	return dialled.(*agent)
 }
 
-// rigFor also serves the agent at /acp, and at /stdio as if to a client that has started the bridge.
-func rigFor(t *testing.T, served bridge.Agent, settings config.Agent) *rig {
+// rigFor keeps its threads in a folder, or else in memory. It serves the agent at /acp, and at /stdio as if to a client that has started it.
+func rigFor(t *testing.T, served bridge.Agent, settings config.Agent, data string) *rig {
 	t.Helper()
-	r, c := &rig{T: t}, Codec
+	r := &rig{T: t}
 	r.agent, _ = served.Agent.(*agent)
-	c.Mount = func(s *codec.Server) {
-		r.bridge = s.Bridge
-		mount(s)
-		s.Mux.Handle("/agents/a/stdio", asStdio(s))
+	served.Name = "a"
+	open := store.Memory
+	if data != "" {
+		open = func() (store.Store, error) { return store.Open(data, false) }
 	}
-	r.url = codectest.Serve(t, c, served, func(c *config.Config) { c.Agents = map[string]config.Agent{"a": settings} })
+	kept, err := open()
+	if err == nil {
+		r.bridge, err = bridge.New(bridge.Options{Store: kept, Agents: []bridge.Agent{served}})
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	server, cfg := &codec.Server{Bridge: r.bridge, Mux: http.NewServeMux(), Life: t.Context()}, config.Default()
+	cfg.Agents = map[string]config.Agent{"a": settings}
+	server.SetConfig(cfg)
+	mount(server)
+	server.Mux.Handle("/agents/a/stdio", asStdio(server))
+	listening := httptest.NewServer(server.Mux)
+	t.Cleanup(listening.Close)
+	r.url, r.stop = listening.URL+"/agents/a", sync.OnceFunc(func() {
+		now, cancel := context.WithCancel(t.Context())
+		cancel()
+		_ = r.bridge.Shutdown(now)
+	})
+	t.Cleanup(r.stop)
 	return r
 }
 

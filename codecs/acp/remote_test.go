@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"agentbridge/bridge"
 	"agentbridge/internal/codec"
@@ -19,6 +20,7 @@ import (
 // A network leads to a test's own bridge, and can be cut.
 type network struct {
 	mu    sync.Mutex
+	to    string
 	down  bool
 	conns []net.Conn
 }
@@ -32,10 +34,10 @@ func (n *network) set(down bool) {
 	n.down, n.conns = down, nil
 }
 
-func (n *network) carry(ctx context.Context, near net.Conn, to string) {
+func (n *network) carry(ctx context.Context, near net.Conn) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	far, err := new(net.Dialer).DialContext(ctx, "tcp", to)
+	far, err := new(net.Dialer).DialContext(ctx, "tcp", n.to)
 	if err != nil {
 		_ = near.Close()
 		return
@@ -57,6 +59,8 @@ type job struct {
 	network
 	laptop *rig
 	goOn   chan struct{}
+	// serve starts the remote bridge, again after a stop.
+	serve func()
 }
 
 func newJob(t *testing.T) *job {
@@ -76,8 +80,15 @@ func newJob(t *testing.T) *job {
 		emit(model.TextDelta{Text: "two"}, model.Asked{Ask: model.Ask{ID: "q", Kind: model.Approval, Call: deploy}}, model.End{})
 		return nil
 	}
-	j.rig = rigFor(t, bridge.Agent{Agent: script}, config.Agent{})
-	far, _ := url.Parse(j.url)
+	data := t.TempDir()
+	j.serve = func() {
+		j.rig = rigFor(t, bridge.Agent{Agent: script}, config.Agent{}, data)
+		far, _ := url.Parse(j.url)
+		j.mu.Lock()
+		defer j.mu.Unlock()
+		j.to = far.Host
+	}
+	j.serve()
 	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)
@@ -88,10 +99,10 @@ func newJob(t *testing.T) *job {
 	})
 	go func() {
 		for near, err := listener.Accept(); err == nil; near, err = listener.Accept() {
-			j.carry(t.Context(), near, far.Host)
+			j.carry(t.Context(), near)
 		}
 	}()
-	j.laptop = rigAt(t, codec.Target{Address: "ws://" + listener.Addr().String() + far.Path + overNetwork})
+	j.laptop = rigAt(t, codec.Target{Address: "ws://" + listener.Addr().String() + "/agents/a/acp"})
 	return j
 }
 
@@ -143,6 +154,27 @@ func TestAnAnswerThatIsGivenDuringACutArrives(t *testing.T) {
 	e.Send(`{"jsonrpc":"2.0","id":1,"result":` + picked("allow") + `}`)
 	j.set(false)
 	expect(t, e.Until("stopReason"), "granted", "end_turn", "!"+methodPermission, `!"two"`)
+}
+
+func TestAnAnswerThatIsGivenWhileTheServerStopsArrives(t *testing.T) {
+	t.Parallel()
+	j := newJob(t)
+	e := j.start()
+	close(j.goOn)
+	e.Until(methodPermission)
+	j.stop()
+	e.Send(`{"jsonrpc":"2.0","id":1,"result":` + picked("allow") + `}`)
+	time.Sleep(3 * firstLook) // the connection outlasts the store
+	j.serve()
+	j.set(false)
+	expect(t, e.Until(`"id":"r3"`), "granted", "end_turn", "!"+methodPermission)
+}
+
+func TestAWrongAddressIsExplained(t *testing.T) {
+	t.Parallel()
+	far := rigFor(t, bridge.Agent{Agent: scripted}, config.Agent{}, "")
+	laptop := rigAt(t, codec.Target{Address: "ws" + strings.TrimPrefix(far.url, "http") + "b/acp"})
+	expect(t, codectest.Connect(t, laptop.url+overStdio).Call(methodInitialize, `{"protocolVersion":1}`), "the remote bridge", "404", "no agent named")
 }
 
 func TestAQuestionThatWasAnsweredDuringACutIsTakenBack(t *testing.T) {

@@ -1,7 +1,6 @@
 package acp
 
 import (
-	"context"
 	"strings"
 	"testing"
 	"time"
@@ -9,7 +8,6 @@ import (
 	"agentbridge/bridge"
 	"agentbridge/internal/codec"
 	"agentbridge/internal/config"
-	"agentbridge/internal/store"
 	"agentbridge/internal/testkit/codectest"
 	"agentbridge/internal/testkit/wait"
 	"agentbridge/model"
@@ -212,26 +210,14 @@ func TestAnApprovalOutlastsARestart(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			data := t.TempDir()
-			start := func() (r *rig, stop func()) {
-				kept, err := store.Open(data, false)
-				if err != nil {
-					t.Fatal(err)
-				}
-				r = &rig{T: t, agent: dialFake(t, fakeTarget(tc[0], config.Agent{Env: map[string]string{"FAKE_RESUME": tc[1]}}))}
-				if r.bridge, err = bridge.New(bridge.Options{Store: kept, Agents: []bridge.Agent{{Agent: r.agent, Name: "a", Protocol: protocol}}}); err != nil {
-					t.Fatal(err)
-				}
-				return r, func() {
-					now, cancel := context.WithCancel(t.Context())
-					cancel()
-					_ = r.bridge.Shutdown(now)
-				}
+			start := func() *rig {
+				agent := dialFake(t, fakeTarget(tc[0], config.Agent{Env: map[string]string{"FAKE_RESUME": tc[1]}}))
+				return rigFor(t, bridge.Agent{Agent: agent, Protocol: protocol}, config.Agent{}, data)
 			}
-			r, stop := start()
+			r := start()
 			ask := r.send("one", askB).Asks[0]
-			stop()
-			r, stop = start()
-			defer stop()
+			r.stop()
+			r = start()
 			o := r.finish(r.start("one", "", verdict(ask, model.Granted)))
 			expect(t, o.failure()+codectest.Show(o.Asks), tc[2])
 		})

@@ -94,7 +94,9 @@ func (l *Link) open(to address, speaker Speaker) (err error) {
 func DialSocket(ctx context.Context, to codec.Endpoint, limit int, ping time.Duration) (rpc.Stream, error) {
 	socket, resp, err := websocket.Dial(ctx, to.URL.String(), &websocket.DialOptions{HTTPClient: to.Client})
 	if err != nil && resp != nil {
-		return nil, model.Errorf(model.BadReply, "it answered HTTP %d, and not with a WebSocket", resp.StatusCode)
+		failure := model.Errorf(model.BadReply, "it answered HTTP %d, and not with a WebSocket", resp.StatusCode)
+		failure.Said = codec.Refusal(resp).Said
+		return nil, failure
 	} else if err != nil {
 		return nil, codec.Unreached(err)
 	}

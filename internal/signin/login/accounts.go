@@ -47,7 +47,7 @@ func (s *Accounts) Add(name string, address *url.URL, settings config.Agent) *Ac
 	}
 	plain := discovery.Origin(address) + address.EscapedPath()
 	digest := sha256.Sum256([]byte(strings.TrimRight(plain, "/")))
-	kind, _, _ := strings.Cut(settings.Target, ":")
+	kind, given, _ := strings.Cut(settings.Target, ":")
 	a := &Account{
 		url: address, plain: plain, hasCard: kind == "a2a", header: http.Header{}, configured: settings.OAuth != nil,
 		vault: s.vault, key: fmt.Sprintf("%s@%x", url.QueryEscape(name), digest[:6]), log: s.log.With().Str("agent", name).Logger(),
@@ -58,6 +58,9 @@ func (s *Accounts) Add(name string, address *url.URL, settings config.Agent) *Ac
 	}
 	if strings.HasPrefix(settings.Where, "--agent") {
 		target := kind + ":" + plain // a query or a password may be a secret
+		if strings.HasPrefix(strings.TrimSpace(given), "ws") { // the address is that of its handshake
+			target = kind + ":ws" + strings.TrimPrefix(plain, "http")
+		}
 		if _, tool, ok := strings.Cut(settings.Target, "#"); ok {
 			target += "#" + tool
 		}

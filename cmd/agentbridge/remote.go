@@ -15,6 +15,18 @@ const tokenVariable = "AGENTBRIDGE_TOKEN"
 
 var socketTarget = regexp.MustCompile(`^\w+:\s*wss?://`)
 
+var acpRoute = regexp.MustCompile(`^wss?://.*/acp/?$`)
+
+// nameRemoteKinds lets another bridge's ACP route stand as that bridge prints it, with no kind before it.
+func nameRemoteKinds(cfg *config.Config) {
+	for name, agent := range cfg.Agents {
+		if acpRoute.MatchString(agent.Target) {
+			agent.Target = "acp:" + agent.Target
+			cfg.Agents[name] = agent
+		}
+	}
+}
+
 // giveToken has the one agent at a WebSocket sent the token of a file, or else that of the
 // environment. The environment's gives way to a header of the config, and to any doubt about whom it is for.
 func giveToken(cfg *config.Config, file string) error {
