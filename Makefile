@@ -53,12 +53,12 @@ frameworks: build interop/node_modules
 frameworks-ci: build interop/node_modules
 	cd interop/frameworks && npm ci --omit=dev && FRAMEWORKS=langgraph,mastra QUICK=1 AGENTBRIDGE=$(CURDIR)/bin/agentbridge node --test --test-reporter=dot frameworks.test.ts
 
-# Real coding agents against a scripted model. They take 1.4 GB on disk, so CI has only Gemini CLI.
+# Real coding agents against a scripted model. They take 1.9 GB on disk, so CI has only Gemini CLI.
 live: build interop/node_modules
-	cd interop/live && npm ci && AGENTBRIDGE=$(CURDIR)/bin/agentbridge node --test live.test.ts team.test.ts
+	cd interop/live && npm ci && AGENTBRIDGE=$(CURDIR)/bin/agentbridge node --test '*.test.ts'
 
 live-ci: build interop/node_modules
-	cd interop/live && npm ci --omit=dev && AGENTS=gemini-cli AGENTBRIDGE=$(CURDIR)/bin/agentbridge node --test live.test.ts team.test.ts
+	cd interop/live && npm ci --omit=dev && AGENTS=gemini-cli AGENTBRIDGE=$(CURDIR)/bin/agentbridge node --test '*.test.ts'
 
 # The official MCP conformance suite, as far as it applies.
 conformance: build interop/node_modules

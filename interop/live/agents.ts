@@ -1,7 +1,10 @@
 // The real coding agents, each with an empty home and a bare environment that leads only to the scripted model.
+import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { appendFileSync, existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { mkdtemp, realpath } from "node:fs/promises";
+import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { until } from "../peer.ts";
@@ -24,8 +27,15 @@ export interface RealAgent {
   second: [string, string];
   /** It asks about two calls one after the other. */
   oneAtATime?: boolean;
-  /** Returns its settings in the bridge's configuration. */
-  start(place: Place): Promise<{ settings: Record<string, unknown>; close?(): Promise<unknown> }>;
+  /** It has a tool that puts a question to the user. */
+  asksQuestions?: boolean;
+  /** A mode that it does not start in. */
+  otherMode: string;
+  /** One of its slash commands, and one of its extension methods that only reads. */
+  command: string;
+  extension?: string;
+  /** Returns its settings in the bridge's configuration, and its command if the bridge starts it. */
+  start(place: Place): Promise<{ settings: Record<string, unknown>; command?: string[]; close?(): Promise<unknown> }>;
 }
 
 export const modules = fileURLToPath(new URL("node_modules/", import.meta.url));
@@ -51,7 +61,12 @@ function onStdio(kind: string, place: Place, env: Record<string, string>, ...com
   const variables = Object.entries(environment(place, env)).map((pair) => pair.join("="));
   const taped = process.env.RECORD ? ["sh", "-c", '"$@" | tee -a "$0"', place.tape] : [];
   const words = ["env", "-i", ...variables, ...taped, ...command];
-  return { settings: { target: `${kind}:${words.map((word) => `'${word.replaceAll("'", "'\\''")}'`).join(" ")}` } };
+  const target = `${kind}:${words.map((word) => `'${word.replaceAll("'", "'\\''")}'`).join(" ")}`;
+  return { settings: { target }, command: words };
+}
+
+function inMode(mode: string, { settings, command }: ReturnType<typeof onStdio>) {
+  return { settings: { ...settings, mode }, command };
 }
 
 const all = (names: string, value: string) => Object.fromEntries(names.split(" ").map((name) => [name, value]));
@@ -118,6 +133,8 @@ export const realAgents: RealAgent[] = [
     name: "gemini-cli",
     kind: "acp",
     source: "@google/gemini-cli",
+    command: "/about",
+    otherMode: "plan",
     second: ["gemini-2.5-pro", "gemini-2.5-pro"],
     oneAtATime: true,
     async start(place) {
@@ -135,14 +152,15 @@ export const realAgents: RealAgent[] = [
         GEMINI_CLI_TRUST_WORKSPACE: "true",
         METADATA_SERVER_DETECTION: "none",
       };
-      const { settings } = onStdio("acp", place, env, bin("gemini"), "--acp");
-      return { settings: { ...settings, mode: "default" } };
+      return inMode("default", onStdio("acp", place, env, bin("gemini"), "--acp"));
     },
   },
   {
     name: "opencode-acp",
     kind: "acp",
     source: "opencode-ai",
+    command: "/init",
+    otherMode: "plan",
     second: ["scripted/two", "two"],
     oneAtATime: true,
     start: async (place) => onStdio("acp", place, openCodeSetUp(place), openCode, "acp"),
@@ -151,35 +169,79 @@ export const realAgents: RealAgent[] = [
     name: "codex-acp",
     kind: "acp",
     source: "@agentclientprotocol/codex-acp",
+    command: "/status",
+    otherMode: "agent",
     second: ["gpt-6.2-sol", "gpt-6.2-sol"],
     async start(place) {
-      const { settings } = onStdio("acp", place, codexSetUp(place), bin("codex-acp"));
-      return { settings: { ...settings, mode: "read-only" } };
+      return inMode("read-only", onStdio("acp", place, codexSetUp(place), bin("codex-acp")));
+    },
+  },
+  {
+    name: "claude",
+    kind: "acp",
+    source: "@agentclientprotocol/claude-agent-acp",
+    command: "/context",
+    otherMode: "plan",
+    extension: "_session/read",
+    second: ["haiku", 'claude-haiku[^"]*'],
+    oneAtATime: true,
+    asksQuestions: true,
+    async start(place) {
+      const env = {
+        ANTHROPIC_BASE_URL: place.model,
+        ANTHROPIC_API_KEY: "dummy",
+        SHELL: "/bin/bash",
+        ...all("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC DISABLE_TELEMETRY DISABLE_AUTOUPDATER", "1"),
+      };
+      return inMode("default", onStdio("acp", place, env, bin("claude-agent-acp")));
+    },
+  },
+  {
+    name: "qwen-code",
+    kind: "acp",
+    source: "@qwen-code/qwen-code",
+    command: "/status",
+    otherMode: "plan",
+    second: ["two(openai)", "two"],
+    oneAtATime: true,
+    asksQuestions: true,
+    async start(place) {
+      const baseUrl = `${place.model}/v1`;
+      put(join(place.home, ".qwen/settings.json"), {
+        security: { auth: { selectedType: "openai" } },
+        model: { name: "one" },
+        modelProviders: { openai: ["one", "two"].map((id) => ({ id, baseUrl, envKey: "OPENAI_API_KEY" })) },
+        tools: { useRipgrep: false },
+        memory: { enableManagedAutoMemory: false },
+        general: { enableAutoUpdate: false },
+        privacy: { usageStatisticsEnabled: false },
+        telemetry: { enabled: false },
+      });
+      return inMode("default", onStdio("acp", place, { OPENAI_API_KEY: "dummy" }, bin("qwen"), "--acp"));
     },
   },
   {
     name: "codex",
     kind: "codex",
     source: "@openai/codex",
+    command: "/compact",
+    otherMode: "untrusted",
     second: ["gpt-6.2-sol", "gpt-6.2-sol"],
     async start(place) {
-      const { settings } = onStdio(
-        "codex",
-        place,
-        codexSetUp(place),
-        bin("codex"),
-        "app-server",
-        "-c",
-        "sandbox_mode=read-only",
+      return inMode(
+        "on-request",
+        onStdio("codex", place, codexSetUp(place), bin("codex"), "app-server", "-c", "sandbox_mode=read-only"),
       );
-      return { settings: { ...settings, mode: "on-request" } };
     },
   },
   {
     name: "opencode",
     kind: "opencode",
     source: "opencode-ai",
+    command: "/init",
+    otherMode: "plan",
     second: ["scripted/two", "two"],
+    asksQuestions: true,
     async start(place) {
       const env = environment(place, { ...openCodeSetUp(place), OPENCODE_SERVER_PASSWORD: "sesame" });
       const child = spawn(openCode, ["serve", "--port", "0"], {
@@ -204,3 +266,18 @@ export const realAgents: RealAgent[] = [
     },
   },
 ];
+
+/** The agents that AGENTS names, or else all. */
+export function chosenAgents(): RealAgent[] {
+  const named = (name: string) => realAgents.find((agent) => agent.name === name) ?? assert.fail(`no agent ${name}`);
+  return process.env.AGENTS?.split(",").map(named) ?? realAgents;
+}
+
+/** Makes the folders for one start of an agent, below a root that the caller removes. */
+export async function newPlace(model: string): Promise<Place & { root: string }> {
+  const root = await realpath(await mkdtemp(join(tmpdir(), "agentbridge-live-")));
+  const place = { root, home: join(root, "home"), project: join(root, "project"), tape: join(root, "tape"), model };
+  for (const folder of [place.home, place.project]) mkdirSync(folder);
+  put(place.tape, "");
+  return place;
+}

@@ -1,8 +1,7 @@
 // Real coding agents, offline against a scripted model, from a client of each web protocol.
 import assert from "node:assert/strict";
 import { existsSync, readFileSync } from "node:fs";
-import { mkdir, mkdtemp, readFile, realpath, rm, writeFile } from "node:fs/promises";
-import { tmpdir } from "node:os";
+import { mkdir, readFile, rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { after, test } from "node:test";
 import { logged, startBridge } from "../bridge.ts";
@@ -15,7 +14,7 @@ import { mcp2026Client } from "../clients/mcp.ts";
 import { Wire } from "../clients/wire.ts";
 import { until } from "../peer.ts";
 import { contains, same } from "../scenarios/scenario.ts";
-import { modules, realAgents, version, type RealAgent } from "./agents.ts";
+import { chosenAgents, modules, newPlace, version, type RealAgent } from "./agents.ts";
 import { startModel } from "./model.ts";
 
 process.env.PATIENCE_MS ??= "60000";
@@ -126,24 +125,18 @@ function alive(pid: number): boolean {
 }
 
 let count = 1000;
-const wanted = process.env.AGENTS?.split(",") ?? realAgents.map(({ name }) => name);
 
-for (const agent of wanted.map((name) => realAgents.find((a) => a.name === name) ?? assert.fail(`no agent ${name}`))) {
+for (const agent of chosenAgents()) {
   test(agent.name, async (t) => {
-    const root = await realpath(await mkdtemp(join(tmpdir(), "agentbridge-live-")));
-    const place = {
-      home: join(root, "home"),
-      project: join(root, "project"),
-      tape: join(root, "tape"),
-      model: model.url,
-    };
-    await Promise.all([mkdir(place.home), mkdir(place.project), writeFile(place.tape, "")]);
+    const place = await newPlace(model.url);
+    const { root } = place;
     const running = await agent.start(place);
     const settings = { ...running.settings, cwd: place.project };
     const bridge = await startBridge({
       agents: {
         coder: settings,
         brief: { ...settings, idle_timeout: "1ms" },
+        plain: { ...settings, approvals: "text" },
         ruled: { ...settings, policy: [{ kind: "execute", action: "allow" }] },
       },
     });
@@ -188,7 +181,7 @@ for (const agent of wanted.map((name) => realAgents.find((a) => a.name === name)
       await says(chat, `${word}again`);
     });
     await play("a change to a file is shown before it is made", page, async ({ chat, word, path }) => {
-      await chat.send(`scene:write:${word}`);
+      await chat.send(`scene:write:${path(word)}`);
       for (const part of [word, "hello"]) contains(JSON.stringify(chat.seen().asks[0]?.call?.input), part);
       assert.ok(!existsSync(path(word)));
       await chat.answer(true);
@@ -205,13 +198,23 @@ for (const agent of wanted.map((name) => realAgents.find((a) => a.name === name)
       assert.match(String(model.heard.at(-1)), new RegExp(`"model":"${known}"|/models/${known}:`));
     };
     await play("a request picks the model", page, pick, "coder", { properties: { model: picked } });
-    if (agent.kind === "opencode") {
+    if (agent.asksQuestions) {
       await play("a question", agui1Client, async ({ chat, word }) => {
         await chat.send(`scene:question:${word}`);
         contains(chat.seen().asks[0]?.prompt, "Which colour?");
         await chat.answer("mauve");
         contains(model.heard.at(-1), "mauve");
       });
+      for (const reply of ["Blue", "2"]) {
+        const inWords = async ({ chat, word }: Stage) => {
+          await chat.send(`scene:question:${word}`);
+          assert.match(chat.seen().text, /Which colour\?[^]*1\. Red[^]*2\. Blue/);
+          await chat.send(reply);
+          same(chat.seen().text, "Done.");
+          assert.match(String(model.heard.at(-1)), /(Which colour\?|Colour)[\\"*=: ]+Blue/);
+        };
+        await play(`a question in words, answered with ${reply}`, page, inWords, "plain");
+      }
     }
     const allowed = async (stage: Stage) => {
       await stage.chat.send(`scene:shell:${stage.word}`);
