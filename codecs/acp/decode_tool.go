@@ -67,7 +67,8 @@ func (d *decoder) toolUpdate(u *jsonx.Object, data []byte, first bool) {
 	started := u.String("status") == "in_progress" && c.status != "in_progress"
 	c.status = cmp.Or(u.String("status"), c.status)
 	if !isOver(c.status) {
-		d.keepRest(c, u, started)
+		progresses := !first && !c.blocked && u.Value("rawOutput") != nil && !d.hasTerminal(c) // which says itself that it has started
+		d.keepRest(c, u, started && !progresses)
 	}
 	switch {
 	case isOver(c.status):

@@ -79,7 +79,7 @@ class View {
       case "tool_call_update": {
         const call = this.call(update);
         const [first] = update.content ?? [];
-        if (update.status === "in_progress" && update.rawOutput !== undefined) seen.progress.push(update.rawOutput);
+        if (update.status === "in_progress") seen.progress.push(update.rawOutput);
         if (update.status === "completed") call.output = update.rawOutput;
         if (update.status === "failed" && !notes.denied && first?.type === "content" && first.content.type === "text")
           call.error = first.content.text;
