@@ -58,6 +58,9 @@ func classify(s situation, req *Request) decision {
 	replies := c.match.replies(s.turns)
 	d := c.decide()
 	d.replies, d.spared = replies, c.match.unseen
+	if !req.Whole && !req.Rewind { // a message that is sent again by itself says nothing against those after it
+		d.spared = s.turns
+	}
 	return d
 }
 

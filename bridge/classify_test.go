@@ -131,3 +131,12 @@ func TestClassify(t *testing.T) {
 		}
 	}
 }
+
+func TestALateRetryWithNoHistoryReplacesOnlyItsOwnTurn(t *testing.T) {
+	missed, later := turnOf("chat", "a", Failed, "r1"), turnOf("chat", "b", Running, "r2")
+	missed.head.Runs[0].Undelivered, later.seq = true, 1
+	turns, retry := []*turn{missed, later}, Request{Protocol: "chat", Messages: []model.Message{user("a", "a")}}.withRun("r1")
+	if kept, replaced := classify(situation{turns: turns}, &retry).divide(turns); !slices.Equal(kept, turns[1:]) || !slices.Equal(replaced, turns[:1]) {
+		t.Errorf("%d turns are kept, and %d replaced", len(kept), len(replaced))
+	}
+}
