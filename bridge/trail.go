@@ -70,8 +70,9 @@ func (t *thread) note(entry audit.Entry) audit.Entry {
 
 // storeEntry adds an entry to the pending change, in place of an earlier form of it.
 func (t *thread) storeEntry(entry audit.Entry) {
-	others := slices.DeleteFunc(t.pending.ledger.Audit, func(e store.AuditEntry) bool { return e.ID == entry.ID })
-	t.pending.ledger.Audit = append(others, store.AuditEntry{ID: entry.ID, Time: entry.Time, Body: encode(&entry)})
+	ledger := &t.pending.ledger
+	ledger.Audit = slices.DeleteFunc(ledger.Audit, func(e store.AuditEntry) bool { return e.ID == entry.ID })
+	ledger.Audit = append(ledger.Audit, store.AuditEntry{ID: entry.ID, Time: entry.Time, Body: encode(&entry)})
 	t.mustStore()
 }
 

@@ -57,7 +57,7 @@ func (s *Accounts) Add(name string, address *url.URL, settings config.Agent) *Ac
 		a.settings = *settings.OAuth
 	}
 	if strings.HasPrefix(settings.Where, "--agent") {
-		target := kind + ":" + plain // a query or a password may be a secret
+		target := kind + ":" + plain                           // a query or a password may be a secret
 		if strings.HasPrefix(strings.TrimSpace(given), "ws") { // the address is that of its handshake
 			target = kind + ":ws" + strings.TrimPrefix(plain, "http")
 		}
