@@ -29,6 +29,8 @@ type call struct {
 	mailbox  mailbox
 	surfaces *canvas
 	standIn  atomic.Pointer[model.StandIn] // see model.Call.DeferFiles
+	// given is what the agent is called with. Nothing else of the core holds it, so that a call that waits can let it go.
+	given atomic.Pointer[model.Call]
 	// carried and posted are the audit entries of the answers that came with the call and through its
 	// mailbox, until the reply shows whether the agent got them.
 	carried, posted []audit.Entry
@@ -132,6 +134,7 @@ func (c *call) input(start model.RunStart) model.Call {
 // start runs the agent on a goroutine of its own, once the reason is stored.
 func (c *call) start(begin method, in model.Call) {
 	t, agent := c.thread, c.thread.agent
+	c.given.Store(&in)
 	c.enterPhase(starting)
 	t.afterStore(func() {
 		previous := c.previous
@@ -148,7 +151,7 @@ func (c *call) start(begin method, in model.Call) {
 			defer c.cancel(nil)
 			previous.awaitReturn()
 			previous = nil // so that its turn can be collected
-			err := c.read(agent, begin, in)
+			err := c.read(agent, begin)
 			t.update(func() { c.streamStopped(err) })
 		})
 	})
@@ -165,7 +168,7 @@ func (c *call) awaitReturn() {
 }
 
 // read passes on what the agent yields, and returns the error that its stream stopped with.
-func (c *call) read(agent Agent, begin method, in model.Call) (err error) {
+func (c *call) read(agent Agent, begin method) (err error) {
 	b := c.thread.bridge
 	defer func() {
 		if fault := recover(); fault != nil {
@@ -177,10 +180,10 @@ func (c *call) read(agent Agent, begin method, in model.Call) (err error) {
 	if c.ctx.Err() != nil {
 		return nil
 	}
-	run := func(ctx context.Context) reply { return begin(agent.Agent, ctx, in) }
+	run := func(ctx context.Context) reply { return begin(agent.Agent, ctx, *c.given.Load()) }
 	var events reply
 	if b.hooks.Call != nil {
-		events = b.hooks.Call(c.ctx, agent, in, run)
+		events = b.hooks.Call(c.ctx, agent, *c.given.Load(), run)
 	} else {
 		events = run(c.ctx)
 	}

@@ -90,6 +90,9 @@ func (c *call) keepWaiting() {
 		req.Properties = nil
 	}
 	c.request = &req
+	given := *c.given.Load()
+	given.Context, given.State, given.Native, given.Properties, given.New = nil, nil, nil, req.Properties, nil
+	c.given.Store(&given)
 }
 
 // givesWay reports whether a new message would end a call that counts as a run, and so take its place.

@@ -133,8 +133,6 @@ func (a *agent) Models(ctx context.Context) ([]string, error) {
 // Run sends one prompt, and stays until the agent has answered that.
 func (a *agent) Run(ctx context.Context, call model.Call) iter.Seq2[model.ChatEvent, error] {
 	return a.reply(ctx, call, func(ctx context.Context, r *run) error {
-		given := call
-		call = model.Call{} // the reply outlasts the need for it
-		return r.prompt(ctx, given)
+		return r.prompt(ctx, codec.TakeCall(&call))
 	})
 }

@@ -238,6 +238,14 @@ func WithCaller(ctx context.Context, call model.Call) context.Context {
 	return context.WithValue(ctx, callerKey{}, call.Header)
 }
 
+// TakeCall empties the variable that a reply's closure has its call in. A reply may
+// wait for an answer for days, and would hold the whole request meanwhile.
+func TakeCall(call *model.Call) model.Call {
+	taken := *call
+	*call = model.Call{}
+	return taken
+}
+
 var sharedTransport = func() *http.Transport {
 	t := http.DefaultTransport.(*http.Transport).Clone()
 	t.MaxIdleConns, t.MaxIdleConnsPerHost = 1024, 256

@@ -68,7 +68,7 @@ func (a agent) Models(ctx context.Context) ([]string, error) {
 
 // Run starts one turn, and stays until it has ended.
 func (a agent) Run(ctx context.Context, call model.Call) iter.Seq2[model.ChatEvent, error] {
-	return coding.Run(ctx, call, func(ctx context.Context, emit func(model.ChatEvent)) error {
+	return coding.Run(ctx, call, func(ctx context.Context, call model.Call, emit func(model.ChatEvent)) error {
 		at, err := coding.Resume(a.target, call, a.Local())
 		if err != nil {
 			return err
@@ -90,7 +90,7 @@ func (a agent) Run(ctx context.Context, call model.Call) iter.Seq2[model.ChatEve
 		if err != nil {
 			return err
 		}
-		t := &turn{link: l, thread: at.Session, call: call, emit: emit}
+		t := &turn{link: l, thread: at.Session, wait: call.Wait, emit: emit}
 		params := t.about()
 		if choice.Command != compact.Name {
 			params = a.settle(params, choice, &at)

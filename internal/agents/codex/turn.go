@@ -15,7 +15,7 @@ import (
 type turn struct {
 	link    *link
 	thread  string
-	call    model.Call
+	wait    func(context.Context, string) (model.Answer, error)
 	emit    func(model.ChatEvent)
 	decoder decoder
 	// opening is emitted once the turn has begun.
@@ -72,7 +72,7 @@ func (t *turn) run(ctx context.Context, method string, params jsonx.Builder) err
 	})
 	t.decoder.ask = func(q question) {
 		contain.Go(func() {
-			if answer, err := t.call.Wait(ctx, q.ask.ID); err == nil {
+			if answer, err := t.wait(ctx, q.ask.ID); err == nil {
 				if answer.Verdict != model.Granted && answer.Reason != "" {
 					t.deliver(message{lost: &codec.LostReason})
 				}

@@ -41,7 +41,7 @@ func Describe(target codec.Target) model.Description {
 }
 
 // Run makes a reply of a function. Its context also ends when the reply is no longer wanted.
-func Run(ctx context.Context, call model.Call, turn func(context.Context, func(model.ChatEvent)) error) iter.Seq2[model.ChatEvent, error] {
+func Run(ctx context.Context, call model.Call, turn func(context.Context, model.Call, func(model.ChatEvent)) error) iter.Seq2[model.ChatEvent, error] {
 	if len(call.New) == 0 && slices.ContainsFunc(call.Answers, func(a model.Answer) bool { return a.Ask.Blocking }) {
 		return codec.Fail(codec.LostAnswer())
 	}
@@ -54,7 +54,7 @@ func Run(ctx context.Context, call model.Call, turn func(context.Context, func(m
 	return func(yield func(model.ChatEvent, error) bool) {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
-		err := turn(ctx, func(event model.ChatEvent) {
+		err := turn(ctx, codec.TakeCall(&call), func(event model.ChatEvent) {
 			if ctx.Err() == nil && !yield(event, nil) {
 				cancel()
 			}

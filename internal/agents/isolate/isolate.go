@@ -92,7 +92,7 @@ func (a *agent) Run(ctx context.Context, call model.Call) iter.Seq2[model.ChatEv
 			return
 		}
 		defer a.release(m)
-		m.Run(ctx, call)(yield)
+		m.Run(ctx, codec.TakeCall(&call))(yield)
 	}
 }
 

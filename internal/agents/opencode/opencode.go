@@ -60,7 +60,7 @@ func (p project) Models(ctx context.Context) ([]string, error) {
 
 // Run sends one prompt, and stays until its session is idle.
 func (p project) Run(ctx context.Context, call model.Call) iter.Seq2[model.ChatEvent, error] {
-	return coding.Run(codec.WithCaller(ctx, call), call, func(ctx context.Context, emit func(model.ChatEvent)) error {
+	return coding.Run(codec.WithCaller(ctx, call), call, func(ctx context.Context, call model.Call, emit func(model.ChatEvent)) error {
 		p, at, err := p.in(call)
 		if err != nil {
 			return err
@@ -82,16 +82,18 @@ func (p project) Run(ctx context.Context, call model.Call) iter.Seq2[model.ChatE
 			return err
 		}
 		parts, reports := coding.Prompt(call, preface, filePart)
-		t := &turn{project: p, session: at.Session, call: call, decoder: newDecoder(at.Session), emit: emit, command: choice.Command != ""}
+		t := &turn{project: p, session: at.Session, wait: call.Wait, decoder: newDecoder(at.Session), emit: emit, command: choice.Command != ""}
+		var opening []model.ChatEvent
+		if fresh {
+			opening = choice.Opening(p.target, call, at.Cwd)
+		}
 		return t.run(ctx, p.promptBody(choice, parts, cmp.Or(picked, at.Model)), func() {
 			emit(model.Checkpoint{Value: jsonx.Marshal(at)})
 			for _, report := range reports {
 				emit(report)
 			}
-			if fresh {
-				for _, event := range choice.Opening(p.target, call, at.Cwd) {
-					emit(event)
-				}
+			for _, event := range opening {
+				emit(event)
 			}
 		})
 	})

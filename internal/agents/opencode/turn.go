@@ -22,7 +22,7 @@ import (
 type turn struct {
 	project project
 	session string
-	call    model.Call
+	wait    func(context.Context, string) (model.Answer, error)
 	decoder *decoder
 	emit    func(model.ChatEvent)
 	events  chan event
@@ -49,7 +49,7 @@ func (t *turn) run(ctx context.Context, prompt []byte, sent func()) error {
 	}
 	t.decoder.ask = func(id string) {
 		contain.Go(func() {
-			if answer, err := t.call.Wait(ctx, id); err == nil {
+			if answer, err := t.wait(ctx, id); err == nil {
 				select {
 				case t.answers <- answer:
 				case <-ctx.Done():

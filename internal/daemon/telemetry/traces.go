@@ -60,12 +60,14 @@ type reply = iter.Seq2[model.ChatEvent, error]
 
 // call makes a span of one stay with an agent, as the GenAI conventions name it.
 func (t tracer) call(ctx context.Context, agent bridge.Agent, call model.Call, run func(context.Context) reply) reply {
+	// The reply may wait for days, so it keeps no more of the call than this.
+	ctx, thread := callersContext(ctx, call), strings.ToValidUTF8(call.ThreadID, "\uFFFD")
 	return func(yield func(model.ChatEvent, error) bool) {
-		ctx, span := t.Start(callersContext(ctx, call), "invoke_agent "+agent.Name, trace.WithSpanKind(trace.SpanKindClient), trace.WithAttributes(
+		ctx, span := t.Start(ctx, "invoke_agent "+agent.Name, trace.WithSpanKind(trace.SpanKindClient), trace.WithAttributes(
 			attribute.String("gen_ai.operation.name", "invoke_agent"),
 			attribute.String("gen_ai.provider.name", cmp.Or(agent.Protocol, "agentbridge")),
 			attribute.String("gen_ai.agent.name", agent.Name),
-			attribute.String("gen_ai.conversation.id", strings.ToValidUTF8(call.ThreadID, "\uFFFD")),
+			attribute.String("gen_ai.conversation.id", thread),
 		))
 		s := &spans{tracer: t, agent: span, tools: map[string]trace.Span{}}
 		defer s.close(ctx)

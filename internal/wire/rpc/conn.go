@@ -50,7 +50,9 @@ type Conn struct {
 
 	starting sync.Mutex
 	lastID   uint64
-	files    *standin.Files // of the request that is being started
+	// These are of the request that is being started.
+	request []byte
+	files   *standin.Files
 }
 
 // Open starts to read a stream, and closes it when that ends.
@@ -108,16 +110,17 @@ type Pending struct {
 // Start sends a request.
 func (c *Conn) Start(method string, params []byte) Pending { return c.StartWith(method, params, nil) }
 
-// StartWith sends a request whose params have stand-ins, since the library would copy a file four times.
+// StartWith sends a request whose params have stand-ins. The library is not given the
+// params, which it would copy four times and hold until the response.
 func (c *Conn) StartWith(method string, params []byte, files *standin.Files) Pending {
 	c.starting.Lock()
 	defer c.starting.Unlock()
-	c.files = files
-	defer func() { c.files = nil }()
 	c.lastID++
-	id := c.lastID
-	waiter, err := c.calls.DispatchCall(context.Background(), method, json.RawMessage(params), jsonrpc2.PickID(jsonrpc2.ID{Num: id}))
-	return Pending{strconv.AppendUint(nil, id, 10), waiter, err}
+	id := strconv.AppendUint(nil, c.lastID, 10)
+	c.request, c.files = Begin(nil, id).String("method", method).Raw("params", params).Close(), files
+	defer func() { c.request, c.files = nil, nil }()
+	waiter, err := c.calls.DispatchCall(context.Background(), method, nil, jsonrpc2.PickID(jsonrpc2.ID{Num: c.lastID}))
+	return Pending{id, waiter, err}
 }
 
 // Wait returns the result. The peer is not told if ctx ends first.
@@ -136,14 +139,10 @@ type objects struct{ *Conn }
 func (o objects) Close() error { return o.stream.Close() }
 
 // WriteObject is called only from within StartWith.
-func (o objects) WriteObject(object any) error {
-	data, err := json.Marshal(object)
-	if err != nil {
-		return err
-	}
-	pieces := o.files.Fill(data)
+func (o objects) WriteObject(any) error {
+	pieces := o.files.Fill(o.request)
 	if len(pieces) == 1 {
-		return o.Send(append(data, '\n'))
+		return o.Send(append(o.request, '\n'))
 	}
 	o.writing.Lock()
 	defer o.writing.Unlock()

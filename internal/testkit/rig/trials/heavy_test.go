@@ -5,15 +5,14 @@ package trials
 import (
 	"crypto/rand"
 	"fmt"
-	"strconv"
-	"strings"
+	"io"
+	"net"
 	"syscall"
 	"testing"
 	"time"
 
 	"agentbridge/internal/store"
 	"agentbridge/internal/testkit/rig"
-	"agentbridge/internal/testkit/wait"
 )
 
 // A heavyRun is a daemon with an empty store, for one load that is far past the usual.
@@ -75,10 +74,8 @@ var heavyLoads = []struct {
 		return config + "limits: {stall_time: 2s}\n"
 	}, unreadHistory},
 	{"waiting-calls", coderAgent, func(h heavyRun) map[string]float64 {
-		for i := range 200 {
-			h.expect(agui.route, aguiWith(strconv.Itoa(i), "ask", `"context":[{"description":"a file","value":"`+strings.Repeat("x", 1e6)+`"}]`), agui.asked)
-		}
-		return map[string]float64{"peak-MiB": h.Memory("VmHWM"), "own-MiB": h.Memory("RssAnon")}
+		h.leaveWaiting(200)
+		return map[string]float64{"peak-MiB": h.Memory("VmHWM")}
 	}},
 }
 
@@ -112,15 +109,23 @@ func amongThreads(h heavyRun) map[string]float64 {
 }
 
 func unreadHistory(h heavyRun) map[string]float64 {
-	const clients, mostAfter = 20, 100
-	h.say("t", "see", filePart(15e6))
-	began := time.Now()
-	for range clients {
-		neverRead(h.TB, h.URL, aisdk.route+"/t/messages")
+	const size = 20e6
+	h.say("t", "see", filePart(size*3/4))
+	h.Stop(syscall.SIGTERM)
+	h.Restart() // so that the peak is not that of the upload
+	var clients []net.Conn
+	for range 20 {
+		clients = append(clients, neverRead(h.TB, h.URL, aisdk.route+"/t/messages"))
 	}
-	time.Sleep(2 * time.Second)
-	wait.Long(h.TB, "the memory is free again", func() bool { return h.Memory("RssAnon") < mostAfter/2 })
-	return map[string]float64{"peak-MiB": h.Memory("VmHWM"), "after-MiB": h.Memory("VmRSS"), "after-s": time.Since(began).Seconds()}
+	time.Sleep(20 * time.Second)
+	figures := map[string]float64{"peak-MiB": h.Memory("VmHWM"), "after-MiB": h.Memory("VmRSS")}
+	for _, conn := range clients {
+		_ = conn.SetReadDeadline(time.Now().Add(time.Second))
+		if n, _ := io.Copy(io.Discard, conn); n >= size {
+			h.Error("a client that had not read was still being served")
+		}
+	}
+	return figures
 }
 
 func BenchmarkHeavyLoads(b *testing.B) {

@@ -3,6 +3,7 @@
 package trials
 
 import (
+	"crypto/rand"
 	"fmt"
 	"io"
 	"net"
@@ -10,6 +11,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strconv"
 	"strings"
 	"sync"
@@ -17,6 +19,11 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/rs/zerolog"
+
+	"agentbridge"
+	"agentbridge/internal/config"
+	"agentbridge/internal/daemon"
 	"agentbridge/internal/testkit/rig"
 	"agentbridge/internal/testkit/wait"
 )
@@ -49,10 +56,11 @@ func filePart(size int) string {
 }
 
 // neverRead sends a request, and reads nothing of its reply.
-func neverRead(t testing.TB, url, path string) {
+func neverRead(t testing.TB, url, path string) net.Conn {
 	conn := must(net.Dial("tcp", strings.TrimPrefix(url, "http://")))
 	t.Cleanup(func() { _ = conn.Close() })
 	must(fmt.Fprintf(conn, "GET %s HTTP/1.1\r\nHost: localhost\r\n\r\n", path))
+	return conn
 }
 
 // Its long form has a limit of 768 MiB, six endless replies, requests of 48 MB and histories of 20 MB.
@@ -120,6 +128,36 @@ func TestEarlierFilesGoFromTheStoreToTheAgent(t *testing.T) {
 	t.Logf("%.1f MiB of files take %.1f MiB in the store, and the peak was %.0f MiB", all/(1<<20), stored/(1<<20), d.Memory("VmHWM"))
 	if float64(received.Load()) < all*4/3 || stored > all*1.05 || more > all*2/3 {
 		t.Errorf("the agent got %d bytes, and the peak rose by %.0f", received.Load(), more)
+	}
+}
+
+// leaveWaiting has an agent of [startCoder] ask in n threads, each for a request of 1 MB.
+func (c chatter) leaveWaiting(n int) {
+	for range n {
+		c.expect(agui.route, aguiWith(rand.Text(), "ask", `"context":[{"description":"a file","value":"`+strings.Repeat("x", 1e6)+`"}]`), agui.asked)
+	}
+}
+
+// The bridge runs in this process, so that its heap can be looked at.
+func TestACallThatWaitsLetsGoOfItsRequest(t *testing.T) {
+	const calls = 12
+	cfg := config.Default()
+	cfg.Store, cfg.Agents = config.InMemory, map[string]config.Agent{"a": {Target: startCoder(t)}}
+	d := must(daemon.New(cfg, agentbridge.Codecs(), zerolog.Nop(), nil))
+	server := httptest.NewServer(d)
+	defer server.Close()
+	defer func() { must(0, d.Shutdown(t.Context())) }()
+	heapAfter := func(waiting int) int64 {
+		chatter{t, server.URL}.leaveWaiting(waiting)
+		var stats runtime.MemStats
+		runtime.GC()
+		runtime.GC() // which empties the pools
+		runtime.ReadMemStats(&stats)
+		return int64(stats.HeapAlloc)
+	}
+	before := heapAfter(1)
+	if each := (heapAfter(calls) - before) / calls; each > 400e3 {
+		t.Errorf("each holds %d bytes", each)
 	}
 }
 
