@@ -58,7 +58,11 @@ func (a *Archive) turnLogs(ctx context.Context, key ThreadKey, wanted func(*turn
 	if err := t.load(ctx); err != nil {
 		return nil, err
 	}
-	return t.turnLogs(ctx, wanted)
+	picked, err := t.pickTurns(wanted)
+	if err != nil {
+		return nil, err
+	}
+	return picked.load(ctx)
 }
 
 // Delete removes a thread. If a bridge is at work on it, that one stops the work and removes it.

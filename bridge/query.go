@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"agentbridge/internal/memory"
 	"agentbridge/model"
 )
 
@@ -38,6 +39,7 @@ func (b *Bridge) Turn(ctx context.Context, principal, agent, id string) (*Run, e
 
 // TurnsOf is [Bridge.Turn] for several turns of one thread, which is loaded once. It leaves out those that are not there.
 func (b *Bridge) TurnsOf(ctx context.Context, key ThreadKey, ids []string) (runs map[string]*Run, err error) {
+	ctx = memory.Arriving(ctx)
 	err = b.visit(ctx, key, func(t *thread) (err error) {
 		runs = map[string]*Run{}
 		for _, u := range t.turns {
@@ -57,6 +59,7 @@ const lastRun = -1
 
 // lookUp returns run n of a turn. An empty turnID means the current turn.
 func (b *Bridge) lookUp(ctx context.Context, key ThreadKey, turnID string, n int) (run *Run, err error) {
+	ctx = memory.Arriving(ctx)
 	err = b.visit(ctx, key, func(t *thread) (err error) {
 		u, wanted := t.current(), key.ID
 		if turnID != "" {
@@ -107,32 +110,54 @@ func (b *Bridge) Replaced(ctx context.Context, key ThreadKey) ([]TurnLog, error)
 	return b.turnLogs(ctx, key, (*turn).isReplaced)
 }
 
-func (b *Bridge) turnLogs(ctx context.Context, key ThreadKey, wanted func(*turn) bool) (turns []TurnLog, err error) {
-	err = b.visit(ctx, key, func(t *thread) (err error) {
-		turns, err = t.turnLogs(ctx, wanted)
+func (b *Bridge) turnLogs(ctx context.Context, key ThreadKey, wanted func(*turn) bool) ([]TurnLog, error) {
+	var picked pickedTurns
+	err := b.visit(ctx, key, func(t *thread) (err error) {
+		picked, err = t.pickTurns(wanted)
 		return err
 	})
-	return turns, err
-}
-
-func (t *thread) turnLogs(ctx context.Context, wanted func(*turn) bool) (turns []TurnLog, err error) {
-	if len(t.turns) == 0 {
-		return nil, notFound(t.key.ID)
-	}
-	end := len(t.turns)
-	for end > 0 && !wanted(t.turns[end-1]) {
-		end--
-	}
-	logs, err := loading{bridge: t.bridge, ref: t.ref, turns: func(seq int) bool { return wanted(t.turns[seq]) && t.turns[seq].log == nil }}.logs(ctx, end)
 	if err != nil {
 		return nil, err
 	}
-	for i, u := range t.turns[:end] {
-		if u.log != nil {
-			logs[i] = thin(u.log.snapshot())
+	return picked.load(ctx)
+}
+
+// pickedTurns are read without their thread's lock, since that may take long or have to wait for memory.
+type pickedTurns struct {
+	from loading
+	// turns are by their place in the thread. One that is not wanted has no id, and one that is only in the store no events.
+	turns []TurnLog
+}
+
+func (t *thread) pickTurns(wanted func(*turn) bool) (pickedTurns, error) {
+	if len(t.turns) == 0 {
+		return pickedTurns{}, notFound(t.key.ID)
+	}
+	turns, end := make([]TurnLog, len(t.turns)), 0
+	for i, u := range t.turns {
+		if !wanted(u) {
+			continue
 		}
-		if wanted(u) && len(logs[i]) > 0 {
-			turns = append(turns, TurnLog{ID: u.id, Status: u.status, Events: logs[i]})
+		turns[i], end = TurnLog{ID: u.id, Status: u.status}, i+1
+		if u.log != nil {
+			turns[i].Events = u.log.snapshot()
+		}
+	}
+	stored := func(seq int) bool { return turns[seq].ID != "" && turns[seq].Events == nil }
+	return pickedTurns{loading{bridge: t.bridge, ref: t.ref, turns: stored}, turns[:end]}, nil
+}
+
+func (p pickedTurns) load(ctx context.Context) (turns []TurnLog, err error) {
+	logs, err := p.from.logs(ctx, len(p.turns))
+	if err != nil {
+		return nil, err
+	}
+	for i, turn := range p.turns {
+		if turn.Events = thin(turn.Events); turn.Events == nil {
+			turn.Events = logs[i]
+		}
+		if len(turn.Events) > 0 {
+			turns = append(turns, turn)
 		}
 	}
 	return turns, nil

@@ -8,6 +8,7 @@ import (
 	"github.com/google/uuid"
 
 	"agentbridge/internal/audit"
+	"agentbridge/internal/memory"
 	"agentbridge/model"
 )
 
@@ -70,6 +71,7 @@ func (b *Bridge) startAs(ctx context.Context, req *Request, who client) (run *Ru
 	if err := b.admit(ctx, req); err != nil {
 		return nil, err
 	}
+	ctx = memory.Arriving(ctx)
 	visit := b.visit
 	if probablyNew {
 		visit = b.visitNew

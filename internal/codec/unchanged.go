@@ -1,6 +1,7 @@
 package codec
 
 import (
+	"context"
 	"fmt"
 	"hash/fnv"
 	"net/http"
@@ -11,7 +12,9 @@ import (
 // Unchanged gives the reply an ETag that changes whenever a run of the thread begins or goes on, and
 // answers 304 if the client has that one. It reads one turn, so a page can watch a long thread.
 func (s *Server) Unchanged(w http.ResponseWriter, r *http.Request, key bridge.ThreadKey) bool {
-	run, err := s.Bridge.Peek(r.Context(), key)
+	ctx, done := context.WithCancel(r.Context())
+	defer done() // which gives back the memory that the turn was granted
+	run, err := s.Bridge.Peek(ctx, key)
 	if err != nil {
 		return false // reading the thread tells why
 	}

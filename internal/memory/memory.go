@@ -62,6 +62,14 @@ func (b *Budget) Most() int {
 	return math.MaxInt
 }
 
+type arrivalKey struct{}
+
+// Arriving has [Budget.Admit] count its wait from now. It is for those who take turns, such as at
+// a lock, and would otherwise each wait the whole time after all who are ahead of them.
+func Arriving(ctx context.Context) context.Context {
+	return context.WithValue(ctx, arrivalKey{}, time.Now())
+}
+
 // Admit waits briefly until need more bytes fit. They count as in use until release
 // is called, ctx is done or a few seconds have passed. The error is a *model.Error.
 //
@@ -75,7 +83,11 @@ func (b *Budget) Admit(ctx context.Context, need int) (release func(), err error
 	if size > room {
 		return nil, model.Errorf(model.TooLarge, "this would take about %d MiB of memory, and limits.memory allows %d MiB for it", size>>20, room>>20)
 	}
-	for giveUp := time.Now().Add(patience); !b.grant(size, room); {
+	arrived, ok := ctx.Value(arrivalKey{}).(time.Time)
+	if !ok {
+		arrived = time.Now()
+	}
+	for giveUp := arrived.Add(patience); !b.grant(size, room); {
 		if b.collectIfDue() {
 			continue
 		}
