@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"agentbridge/internal/codec"
 	"agentbridge/internal/testkit/codectest"
 	"agentbridge/model"
 )
@@ -82,6 +83,17 @@ func TestANoAndAnAlwaysDoNotSettleTheirSiblings(t *testing.T) {
 	want := `/permission/c/reply{"reply":"once"}/permission/b/reply{"reply":"once"}/permission/a/reply{"reply":"reject","message":"no"}`
 	if got := <-heard + <-heard + <-heard; got != want {
 		t.Errorf("the server heard %s", got)
+	}
+}
+
+func TestTheReasonForNotAnsweringAQuestionIsReportedAsLost(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+	defer server.Close()
+	var emitted []model.ChatEvent
+	u := &turn{project: codectest.Dial(t, Codec, server.URL).Agent.(project), emit: func(event model.ChatEvent) { emitted = append(emitted, event) }}
+	u.decoder = &decoder{questions: []*question{{id: "a", form: []codec.Question{{}}, answer: &model.Answer{Verdict: model.Declined, Reason: "ask Bob"}}}}
+	if err := u.reply(t.Context()); err != nil || len(emitted) != 1 || emitted[0] != codec.LostReason {
+		t.Errorf("got %v, %v", emitted, err)
 	}
 }
 

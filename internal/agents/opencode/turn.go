@@ -177,6 +177,9 @@ func (t *turn) send(ctx context.Context, q *question, word string) (err error) {
 		}
 		_, err = t.project.call(ctx, http.MethodPost, body.Close(), "permission", q.id, "reply")
 	case word == "reject":
+		if q.answer != nil && q.answer.Reason != "" {
+			t.emit(codec.LostReason)
+		}
 		_, err = t.project.call(ctx, http.MethodPost, nil, "question", q.id, "reject")
 	default:
 		body := jsonx.Open(nil).Raw("answers", jsonx.Marshal(codec.Answers(q.form, q.answer.Value)))
