@@ -17,7 +17,7 @@ func TestWhatAnEditorShowsAsText(t *testing.T) {
 	} {
 		written, _ := codectest.Write(Codec, protocol, codectest.Log(append(events, model.End{})...))
 		shown := map[string]string{}
-		for line := range bytes.Lines([]byte(written)) {
+		for line := range bytes.Lines(written) {
 			update := jsonx.Parse(line).Object("params").Object("update")
 			shown[update.String("sessionUpdate")] += update.Object("content").String("text")
 		}

@@ -239,7 +239,8 @@ func (r *run) read(ctx context.Context, responded <-chan response) (over bool, e
 			r.overtaken, r.yielding = nil, true
 		case <-ended:
 			heard := r.heard
-			if err = r.drain(); r.heard == heard {
+			err = r.drain()
+			if r.heard.Equal(heard) {
 				return true, err
 			}
 		case <-lost:

@@ -28,7 +28,7 @@ func TestABatchFileGetsItsArgumentsAsText(t *testing.T) {
 	if _, err := batchCommandLine(`npx.cmd`, []string{"a\ncalc"}); err == nil {
 		t.Error("a line break, which ends the command, was passed on")
 	}
-	for path, want := range map[string]bool{`C:\npx.CMD`: true, `run.bat. `: true, `C:\x.cmd\node.exe`: false} {
+	for path, want := range map[string]bool{`C:\npx.CMD`: true, `run.bat. `: true, `C:\x.cmd\node.exe`: false} { //nolint:gocritic // Windows drops the dot and the space
 		if isBatchFile(path) != want {
 			t.Errorf("%s: want %v", path, want)
 		}
