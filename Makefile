@@ -58,7 +58,7 @@ live: build interop/node_modules
 	cd interop/live && npm ci && AGENTBRIDGE=$(CURDIR)/bin/agentbridge node --test '*.test.ts'
 
 live-ci: build interop/node_modules
-	cd interop/live && npm ci --omit=dev && AGENTS=gemini-cli AGENTBRIDGE=$(CURDIR)/bin/agentbridge node --test '*.test.ts'
+	cd interop/live && npm ci --omit=dev && AGENTS=gemini-cli AGENTBRIDGE=$(CURDIR)/bin/agentbridge node --test live.test.ts editor.test.ts team.test.ts
 
 # The official MCP conformance suite, as far as it applies.
 conformance: build interop/node_modules

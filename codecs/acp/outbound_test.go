@@ -44,6 +44,7 @@ func newRig(t *testing.T, can string, settings config.Agent, secrets ...string) 
 
 func fakeTarget(can string, settings config.Agent, secrets ...string) codec.Target {
 	put(&settings.Env, "FAKE_AGENT", can)
+	put(&settings.Env, "GORACE", "atexit_sleep_ms=0") // or each exit takes a second
 	self, _ := os.Executable()
 	return codec.Target{Address: `"` + self + `"`, Settings: settings, Secrets: secrets}
 }
