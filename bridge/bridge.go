@@ -12,6 +12,7 @@ package bridge
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"slices"
 	"sync"
@@ -82,6 +83,7 @@ type ThreadKey struct{ Principal, Agent, ID string }
 type Bridge struct {
 	store          store.Store
 	secret         []byte // the store's
+	name           string // of this process, which outlasts its leases
 	log            zerolog.Logger
 	limits         Limits
 	retention      time.Duration
@@ -113,8 +115,8 @@ type Bridge struct {
 func New(options Options) (*Bridge, error) {
 	b := &Bridge{
 		store: options.Store, log: options.Log, limits: options.Limits, retention: options.Retention, hooks: options.Hooks,
-		auditRetention: options.AuditRetention,
-		threads:        map[ThreadKey]*thread{}, runsOf: map[string]int{},
+		auditRetention: options.AuditRetention, name: rand.Text(),
+		threads: map[ThreadKey]*thread{}, runsOf: map[string]int{},
 		reports: map[string]map[model.ReportCode]int64{}, unreached: map[string]*model.Error{},
 		replies: map[string]chan message{}, parked: map[string]parkedRequest{}, tails: map[*tail]*log{},
 		watchers: map[ThreadKey][]*Watcher{}, updates: map[threadHandle]model.Session{},

@@ -13,18 +13,23 @@ import (
 // A client is one connection that follows a run. The thread's owner counts them all in
 // the turn's head, whichever process they reached, so that the count moves with the thread.
 type client struct {
+	// Process and N name it.
 	Process string
 	N       int64
+	// Lease is the latest that its process is known to hold.
+	Lease string
 }
+
+func (c client) is(other client) bool { return c.Process == other.Process && c.N == other.N }
 
 // nobody stands for a caller who starts a run and does not follow it.
 var nobody client
 
-func (b *Bridge) newClient() client { return client{b.store.Self(), b.clients.Add(1)} }
+func (b *Bridge) newClient() client { return client{b.name, b.clients.Add(1), b.store.Self()} }
 
 // addClient counts a client of run n, unless that is over.
 func (u *turn) addClient(n int, who client) {
-	if who != nobody && u.active() && n == len(u.head.Runs)-1 && !slices.Contains(u.head.Clients, who) {
+	if who != nobody && u.active() && n == len(u.head.Runs)-1 && !slices.ContainsFunc(u.head.Clients, who.is) {
 		u.head.Clients = append(u.head.Clients, who)
 		u.changeHead()
 	}
@@ -35,12 +40,25 @@ func (u *turn) addClient(n int, who client) {
 func (u *turn) isAbandoned(ctx context.Context) bool {
 	t := u.thread
 	return u.head.Tied && !slices.ContainsFunc(u.head.Clients, func(c client) bool {
-		if c.Process == t.lease {
+		if c.Process == t.bridge.name {
 			return true
 		}
-		alive, err := t.bridge.store.Alive(ctx, c.Process)
+		alive, err := t.bridge.store.Alive(ctx, c.Lease)
 		return alive || err != nil
 	})
+}
+
+// renewClients notes the lease of a process, so that its clients count again if it had lost an earlier one.
+func (t *thread) renewClients(process, lease string) {
+	for _, u := range t.turns {
+		for i, c := range u.head.Clients {
+			if c.Process == process && c.Lease != lease {
+				u.head.Clients = slices.Clone(u.head.Clients)
+				u.head.Clients[i].Lease = lease
+				u.changeHead()
+			}
+		}
+	}
 }
 
 // A client that stops a run and sends a message at once does so on two connections.
@@ -49,12 +67,12 @@ const overtakeTime = 250 * time.Millisecond
 
 // removeClient follows a disconnect. With stop, the client left of its own will.
 func (t *thread) removeClient(ctx context.Context, who client, stop bool) {
-	i := slices.IndexFunc(t.turns, func(u *turn) bool { return slices.Contains(u.head.Clients, who) })
+	i := slices.IndexFunc(t.turns, func(u *turn) bool { return slices.ContainsFunc(u.head.Clients, who.is) })
 	if i < 0 {
 		return
 	}
 	u := t.turns[i]
-	u.head.Clients = slices.DeleteFunc(slices.Clone(u.head.Clients), func(c client) bool { return c == who })
+	u.head.Clients = slices.DeleteFunc(slices.Clone(u.head.Clients), who.is)
 	u.changeHead()
 	overtaken := slices.ContainsFunc(t.queue(), func(next *turn) bool { return next.seq > u.seq && time.Since(next.began) < overtakeTime })
 	if stop && (!t.agent.Outlive || overtaken) && u.isAbandoned(ctx) {

@@ -78,6 +78,7 @@ func (b *Bridge) carryOut(ctx context.Context, m message) (reply message, err er
 		case opRename:
 			err = t.rename(m.Title)
 		case opWatch:
+			t.renewClients(m.Client.Process, m.Client.Lease)
 			t.watch()
 		case opWake: // the visit has taken the thread over
 		}

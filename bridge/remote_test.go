@@ -1,10 +1,15 @@
 package bridge_test
 
 import (
+	"context"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"agentbridge/bridge"
+	"agentbridge/internal/store"
+	"agentbridge/internal/testkit/wait"
 	"agentbridge/model"
 )
 
@@ -72,4 +77,57 @@ func TestAFollowerLearnsThatTheOwnerHasDied(t *testing.T) {
 	b.firstText(run)
 	crash(a, disk)
 	b.expect(b.follow(run), model.Failed, "first ")
+}
+
+// lapsing is a view of a store in which every lease is lost once lapsed is set, but for the owner's.
+// The process that follows then holds the lease "renewed".
+type lapsing struct {
+	store.Store
+	lapsed   *atomic.Bool
+	follower bool
+}
+
+func (s lapsing) Self() string {
+	if s.follower && s.lapsed.Load() {
+		return "renewed"
+	}
+	return s.Store.Self()
+}
+
+func (s lapsing) Alive(ctx context.Context, lease string) (bool, error) {
+	if !s.follower && s.lapsed.Load() {
+		return lease == "renewed" || lease == s.Self(), nil
+	}
+	return s.Store.Alive(ctx, lease)
+}
+
+func TestAClientCountsAgainWhenItsProcessHasANewLease(t *testing.T) {
+	t.Parallel()
+	dir, lapsed := t.TempDir(), new(atomic.Bool)
+	var disk store.Store
+	a := startRig(t, newScripted(), onDisk(t, dir), func(o *bridge.Options) { disk, o.Store = o.Store, lapsing{o.Store, lapsed, false} })
+	b := startRig(t, newScripted(), onDisk(t, dir), func(o *bridge.Options) { o.Store = lapsing{o.Store, lapsed, true} })
+	head := func() string {
+		row, err := disk.Thread(t.Context(), store.Key(key))
+		if err != nil {
+			t.Fatal(err)
+		}
+		return string(row.Turns[0].Head)
+	}
+	req := chat("1:slow")
+	req.Tied = true
+	first, leave := context.WithCancel(t.Context())
+	defer leave()
+	if _, err := a.Start(first, req); err != nil {
+		t.Fatal(err)
+	}
+	second, followed := b.start(req), make(chan result)
+	go func() { followed <- b.follow(second) }()
+
+	lapsed.Store(true)
+	wait.Until(t, "the owner knows the new lease", func() bool { return strings.Contains(head(), "renewed") })
+	leave()
+	wait.Until(t, "the first client has left", func() bool { return strings.Count(head(), `"Lease"`) < 2 })
+	close(a.agent.proceed)
+	b.expect(<-followed, model.Finished, "first second")
 }

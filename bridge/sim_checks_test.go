@@ -90,6 +90,7 @@ func (w *world) checkClient(c *client) {
 		w.breaks("a client heard %s%s, which is not stored", told.Outcome, describeEnd(*told))
 	case textOf(stored) != textOf(c.events):
 		w.breaks("a client got the text %q, and %q is stored", textOf(c.events), textOf(stored))
+	case c.ended.Sub(c.process.leaseLost) < noticing: // until its process is heard from, a client cannot be told from one that has died
 	case told.Outcome == model.Cancelled && !c.joined.IsZero() && c.left.IsZero() && !turn.replaced && !c.thread.stoppedSince(c.joined):
 		w.breaks("a run was cancelled while a client followed it")
 	}

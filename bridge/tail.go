@@ -84,7 +84,7 @@ func (t *tail) watch(ctx context.Context) (deleted bool) {
 		return nil
 	})
 	if owner != "" {
-		t.bridge.notify(ctx, owner, message{Op: opWatch, Key: t.key})
+		t.bridge.notify(ctx, owner, message{Op: opWatch, Key: t.key, Client: t.bridge.newClient()})
 	}
 	return deleted
 }
