@@ -121,7 +121,7 @@ func (c *classifier) withNews() decision {
 		return d
 	}
 	spoken := c.answersInWords(input)
-	d.start.Answers, d.start.Spoken = append(c.answers, spoken...), len(spoken) > 0
+	d.start.Answers, d.start.Spoken = slices.Concat(c.answers, spoken), len(spoken) > 0
 
 	named := turnByID(c.turns, c.req.TurnID)
 	granted := slices.ContainsFunc(d.start.Answers, grants)

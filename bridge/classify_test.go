@@ -53,9 +53,11 @@ func (d decision) String() string {
 	if d.action == join {
 		text += fmt.Sprint(" run ", d.run)
 	}
+	var answers []string
 	for _, answer := range d.start.Answers {
-		text += fmt.Sprintf(", %s %s", answer.Ask.ID, answer.Verdict)
+		answers = append(answers, fmt.Sprintf(", %s %s", answer.Ask.ID, answer.Verdict))
 	}
+	text += strings.Join(answers, "")
 	if d.later != nil {
 		text += ", message later"
 	}

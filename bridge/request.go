@@ -142,9 +142,9 @@ func (b *Bridge) admit(ctx context.Context, req *Request) error {
 }
 
 // asSent returns the request for the witness, with its Native whatever the agent's protocol.
-func (req *Request) asSent() model.Request {
-	shown := req.Request
-	shown.Native = req.sent
+func (r *Request) asSent() model.Request {
+	shown := r.Request
+	shown.Native = r.sent
 	return shown
 }
 

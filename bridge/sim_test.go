@@ -117,7 +117,7 @@ func (s sequence) play(t *testing.T) (got outcome) {
 
 // shorten leaves out every step that the failure does not need.
 func (s sequence) shorten(t *testing.T, failure outcome) outcome {
-	for i := len(s.steps) - 1; i >= 0; i-- {
+	for i := range slices.Backward(s.steps) {
 		shorter := sequence{s.setup, slices.Delete(slices.Clone(s.steps), i, i+1)}
 		if got := shorter.play(t); got.broken != "" {
 			s, failure = shorter, got

@@ -188,6 +188,6 @@ func (c *call) withActions(in *model.Call) bool {
 }
 
 // finishAtOnce takes the agent's place when all that has happened is that the user turned a form down.
-func finishAtOnce(model.Agent, context.Context, model.Call) reply {
+func finishAtOnce(model.Agent, context.Context, model.Call) reply { //nolint:revive // the signature of model.Agent.Run
 	return func(yield func(model.ChatEvent, error) bool) { yield(model.End{Outcome: model.Finished}, nil) }
 }

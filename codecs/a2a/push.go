@@ -19,7 +19,7 @@ import (
 
 	"agentbridge/bridge"
 	"agentbridge/internal/codec"
-	"agentbridge/internal/store"
+	"agentbridge/internal/store" //nolint:depguard // for the webhooks alone, which the core knows nothing of
 	"agentbridge/internal/wire/jsonx"
 	"agentbridge/model"
 )
