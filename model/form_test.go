@@ -40,11 +40,11 @@ func TestAChoiceIsTakenByLabelOrNumber(t *testing.T) {
 		{`{"enum":[2,1]}`, "1", "granted1"},
 		{`{"enum":["a","b"]}`, "3", ""},
 	} {
-		got := ""
+		var answers []string
 		for _, answer := range ReadReply([]Ask{{Kind: Input, Schema: JSON(tc[0])}}, tc[1]) {
-			got += string(answer.Verdict) + string(answer.Value)
+			answers = append(answers, string(answer.Verdict)+string(answer.Value))
 		}
-		if got != tc[2] {
+		if got := strings.Join(answers, ""); got != tc[2] {
 			t.Errorf("%q reads as %s, want %s", tc[1], got, tc[2])
 		}
 	}

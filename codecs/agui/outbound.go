@@ -153,7 +153,7 @@ func (r *run) send(ctx context.Context, call model.Call, take func(model.ChatEve
 		if err != nil {
 			return err
 		}
-		resp, err := r.endpoint.Post(ctx, &call, body, files, "text/event-stream")
+		resp, err := r.endpoint.Post(ctx, &call, body, files, "text/event-stream") //nolint:bodyclose // read closes it
 		switch {
 		case err == nil:
 			if again, err := r.read(resp, call, body, take); !again {

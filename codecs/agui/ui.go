@@ -162,7 +162,7 @@ func writeRun(w http.ResponseWriter, e *encoder, start model.ChatEvent, end mode
 
 // proxy passes on a request for the agent's own middleware. It sends nothing else of the
 // client's run, since an agent with no middleware would act on that unrecorded.
-func (o outbound) proxy(ctx context.Context, call model.SideCall, proxied model.JSON) (model.JSON, error) {
+func (o *outbound) proxy(ctx context.Context, call model.SideCall, proxied model.JSON) (model.JSON, error) {
 	body := jsonx.Open(nil).String("threadId", uuid.NewString()).String("runId", uuid.NewString()).String("protocolVersion", version).
 		Raw("state", orEmpty(nil)).Array("messages", nil).Array("tools", nil).Array("context", nil).
 		Raw("forwardedProps", jsonx.Open(nil).Raw(proxiedKey, proxied).Close()).Close()

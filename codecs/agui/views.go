@@ -94,7 +94,7 @@ func (v *views) find(call model.SideCall) []viewServer {
 
 // Side passes an AG-UI host's request on as it is. Any other goes only to a server whose view
 // the agent has shown, and under policy. The middleware lists nothing.
-func (o outbound) Side(ctx context.Context, call model.SideCall) (model.JSON, error) {
+func (o *outbound) Side(ctx context.Context, call model.SideCall) (model.JSON, error) {
 	servers := o.views.find(call)
 	if proxied := call.Native.For(protocol); proxied != nil && (call.Server == "" || len(servers) == 0) {
 		return o.proxy(ctx, call, proxied)

@@ -3,6 +3,7 @@ package openai
 import (
 	"cmp"
 	"strconv"
+	"strings"
 
 	"agentbridge/internal/codec"
 	"agentbridge/internal/wire/jsonx"
@@ -103,11 +104,11 @@ func (d *Decoder) part(part *jsonx.Object, emit func(model.ChatEvent)) {
 	case "text":
 		emit(model.TextDelta{Text: d.deltas.Member(part, "text", "content")})
 	case "thinking":
-		text := part.String("thinking")
+		pieces := []string{part.String("thinking")}
 		for _, piece := range part.Objects("thinking") {
-			text += d.deltas.Member(piece, "text", "thinking")
+			pieces = append(pieces, d.deltas.Member(piece, "text", "thinking"))
 		}
-		emit(model.TextDelta{Text: text, Reasoning: true, Extra: thinkingPart})
+		emit(model.TextDelta{Text: strings.Join(pieces, ""), Reasoning: true, Extra: thinkingPart})
 	default:
 		emit(codec.Lost("content of the type " + partType))
 	}
