@@ -151,7 +151,7 @@ func (c *call) start(begin method, in model.Call) {
 			defer c.cancel(nil)
 			previous.awaitReturn()
 			previous = nil // so that its turn can be collected
-			err := c.read(agent, begin)
+			err := c.read(&agent, begin)
 			t.update(func() { c.streamStopped(err) })
 		})
 	})
@@ -168,7 +168,7 @@ func (c *call) awaitReturn() {
 }
 
 // read passes on what the agent yields, and returns the error that its stream stopped with.
-func (c *call) read(agent Agent, begin method) (err error) {
+func (c *call) read(agent *Agent, begin method) (err error) {
 	b := c.thread.bridge
 	defer func() {
 		if fault := recover(); fault != nil {
@@ -180,16 +180,9 @@ func (c *call) read(agent Agent, begin method) (err error) {
 	if c.ctx.Err() != nil {
 		return nil
 	}
-	run := func(ctx context.Context) reply { return begin(agent.Agent, ctx, *c.given.Load()) }
-	var events reply
-	if b.hooks.Call != nil {
-		events = b.hooks.Call(c.ctx, agent, *c.given.Load(), run)
-	} else {
-		events = run(c.ctx)
-	}
 	var room replyRoom
 	defer room.release()
-	for event, err := range events {
+	for event, err := range c.reply(agent, begin) {
 		if err != nil {
 			return err
 		}
@@ -203,6 +196,15 @@ func (c *call) read(agent Agent, begin method) (err error) {
 		}
 	}
 	return nil
+}
+
+// reply is apart from read, so that its copies of the call are not on the stack of every open stream.
+func (c *call) reply(agent *Agent, begin method) reply {
+	run := func(ctx context.Context) reply { return begin(agent.Agent, ctx, *c.given.Load()) }
+	if around := c.thread.bridge.hooks.Call; around != nil {
+		return around(c.ctx, *agent, *c.given.Load(), run)
+	}
+	return run(c.ctx)
 }
 
 // deliver goes on with a blocked agent in the run that has just begun.

@@ -103,30 +103,31 @@ func (t *thread) givesWay() bool {
 
 func reached(count, limit int) bool { return limit > 0 && count >= limit }
 
+const eventOverhead = 64
+
 // weight is roughly what an event of the agent's costs in memory.
 func weight(event model.ChatEvent) int {
-	const overhead = 64
 	switch e := event.(type) {
 	case model.TextDelta:
-		return overhead + len(e.Text) + extraWeight(e.Extra)
+		return eventOverhead + len(e.Text) + extraWeight(e.Extra)
 	case model.TextStart:
-		return overhead + len(e.ID) + extraWeight(e.Extra)
+		return eventOverhead + len(e.ID) + extraWeight(e.Extra)
 	case model.TextEnd:
-		return overhead + extraWeight(e.Extra)
+		return eventOverhead + extraWeight(e.Extra)
 	case model.ToolInputDelta:
-		return overhead + len(e.Text)
+		return eventOverhead + len(e.Text)
 	case model.File:
-		return overhead + len(e.Base64) + len(e.URL) + extraWeight(e.Extra)
+		return eventOverhead + len(e.Base64) + len(e.URL) + extraWeight(e.Extra)
 	case model.ToolProgress:
-		return overhead + len(e.Output) + extraWeight(e.Extra)
+		return eventOverhead + len(e.Output) + extraWeight(e.Extra)
 	case model.Surface:
-		return overhead + len(e.Whole) + len(e.Change) + extraWeight(e.Extra)
+		return eventOverhead + len(e.Whole) + len(e.Change) + extraWeight(e.Extra)
 	case model.StateSnapshot:
-		return overhead + len(e.Value) + extraWeight(e.Extra)
+		return eventOverhead + len(e.Value) + extraWeight(e.Extra)
 	case model.RunStart, model.Accepted, model.End, nil: // once in a run
 		return 0
 	default:
-		return overhead + len(encode(event))
+		return eventOverhead + len(encode(event))
 	}
 }
 

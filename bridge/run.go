@@ -88,25 +88,38 @@ func (r *Run) Follow(ctx context.Context, from int, sink Sink) error {
 	if end := slices.IndexFunc(events[r.start:], isEnd); end >= 0 && from > r.start+end {
 		return nil
 	}
+	defer r.attend(ctx)()
+	return r.read(ctx, from, sink)
+}
+
+// attend counts a follower until leave is called.
+func (r *Run) attend(ctx context.Context) (leave func()) {
 	b, key := r.reporter.bridge, *r.reporter.key
 	b.streams.Add(1)
-	defer b.streams.Add(-1)
-	if !r.counted && !r.isOver() {
-		who := b.newClient()
-		_ = b.join(ctx, key, who, r) // a follower that is not counted still gets the run
-		defer func() { go b.disconnect(ctx, key, who, r) }()
+	if r.counted || r.isOver() {
+		return func() { b.streams.Add(-1) }
 	}
-	return r.read(ctx, from, sink)
+	who := b.newClient()
+	_ = b.join(ctx, key, who, r) // a follower that is not counted still gets the run
+	return func() {
+		go b.disconnect(ctx, key, who, r)
+		b.streams.Add(-1)
+	}
 }
 
 // read is Follow for a reader that is no client of the run.
 func (r *Run) read(ctx context.Context, from int, sink Sink) error {
-	if b := r.reporter.bridge; r.tail != nil {
-		feeding, stop := context.WithCancel(b.life)
-		defer stop()
-		go b.protect(func() { r.tail.feed(feeding, r.log) })
+	if r.tail != nil {
+		defer r.startFeeding()()
 	}
 	return r.log.follow(ctx, from, r.start, sink)
+}
+
+func (r *Run) startFeeding() (stop func()) {
+	b := r.reporter.bridge
+	feeding, stop := context.WithCancel(b.life)
+	go b.protect(func() { r.tail.feed(feeding, r.log) })
+	return stop
 }
 
 var errEnough = errors.New("the follower has had enough")

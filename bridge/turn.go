@@ -188,6 +188,9 @@ func (u *turn) record(event model.ChatEvent) {
 	t := u.thread
 	switch e := event.(type) {
 	case model.TextDelta:
+		u.events = append(u.events, event)
+		u.grow(eventOverhead + len(e.Text) + extraWeight(e.Extra))
+		return
 	case model.Report:
 		u.reporter.report(e)
 		return
@@ -213,7 +216,10 @@ func (u *turn) record(event model.ChatEvent) {
 	}
 	var replaces int
 	u.events, replaces = u.compactor.append(u.events, event)
-	size := weight(event) - replaces
+	u.grow(weight(event) - replaces)
+}
+
+func (u *turn) grow(size int) {
 	u.size, u.unsaved = u.size+size, u.unsaved+size
 	u.touch()
 }

@@ -3,6 +3,7 @@ package a2a
 import (
 	"regexp"
 	"strings"
+	"sync"
 	"unicode"
 	"unicode/utf8"
 
@@ -22,7 +23,9 @@ const progressActivity = "progress"
 type progress struct{ text, messageID string }
 
 // progressLine is one short line that trails off, or begins like "Searching the timetable".
-var progressLine = regexp.MustCompile(`^[^\s.…][^\n]{0,200}(\.\.\.|…)$|^\p{Lu}\p{Ll}+ing [^\n.!?,]{0,100}[^\s!?,]$`)
+var progressLine = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^[^\s.…][^\n]{0,200}(\.\.\.|…)$|^\p{Lu}\p{Ll}+ing [^\n.!?,]{0,100}[^\s!?,]$`)
+})
 
 // takeProgress shows the message of a working task as progress, and reports whether it is.
 // again says that it has the id of the message before.
@@ -31,12 +34,12 @@ func (d *decoder) takeProgress(message *a2a.Message, again bool) bool {
 		return false
 	}
 	line := message.Parts[0].Text()
-	if d.progress.text != "" && continues(line) && !progressLine.MatchString(line) {
+	if d.progress.text != "" && continues(line) && !progressLine().MatchString(line) {
 		d.promoteProgress()
 		return false
 	}
 	spoken := d.spoken[0]
-	if !progressLine.MatchString(line) || spoken != nil && (again || !areApart(spoken.whole.String(), line)) {
+	if !progressLine().MatchString(line) || spoken != nil && (again || !areApart(spoken.whole.String(), line)) {
 		d.progress = progress{}
 		return false
 	}

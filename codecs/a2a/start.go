@@ -4,6 +4,7 @@ import (
 	"context"
 	"regexp"
 	"slices"
+	"sync"
 
 	"agentbridge/internal/codec"
 	"agentbridge/model"
@@ -71,12 +72,14 @@ func (r *run) leave(ctx context.Context, at checkpoint) error {
 }
 
 // lostWords is how servers that do not use A2A's code for it say that they have lost something.
-var lostWords = regexp.MustCompile(`(?i)\b(task|context|session)\b.{0,80}\b(not found|does not exist|expired)|\b(unknown|no such) (task|context|session)\b`)
+var lostWords = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`(?i)\b(task|context|session)\b.{0,80}\b(not found|does not exist|expired)|\b(unknown|no such) (task|context|session)\b`)
+})
 
 // isLost reports whether the agent says that it does not know the task or the context.
 func isLost(err error) bool {
 	failure := asFailure(err)
-	return hasCode(err, codeNoTask) || failure != nil && failure.Kind == model.AgentFailed && lostWords.MatchString(failure.Said)
+	return hasCode(err, codeNoTask) || failure != nil && failure.Kind == model.AgentFailed && lostWords().MatchString(failure.Said)
 }
 
 // send sends a call's message, and reads the reply.

@@ -25,7 +25,7 @@ func TestRecordedRequests(t *testing.T) {
 				t.Fatal(err)
 			}
 			req.Native = nil
-			rebuilt, err := writeRequest(model.Call{Request: req.Request, History: func() ([]model.Message, error) { return req.Messages, nil }}, checkpoint{}, false)
+			rebuilt, err := writeRequest(&model.Call{Request: req.Request, History: func() ([]model.Message, error) { return req.Messages, nil }}, checkpoint{}, false)
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -45,7 +45,7 @@ func FuzzRequest(f *testing.F) {
 		}
 		for _, native := range []*model.Extra{req.Native, nil} {
 			req.Native = native
-			sent, _ := writeRequest(model.Call{Request: req.Request, History: func() ([]model.Message, error) { return req.Messages, nil }}, checkpoint{}, false)
+			sent, _ := writeRequest(&model.Call{Request: req.Request, History: func() ([]model.Message, error) { return req.Messages, nil }}, checkpoint{}, false)
 			if !jsonx.Valid(sent) {
 				t.Errorf("the agent would get %s", sent)
 			}
@@ -135,7 +135,7 @@ func TestOnlyRecordedAnswersReachTheAgent(t *testing.T) {
 	if _, err := readRequest([]byte(body), &req); err != nil {
 		t.Fatal(err)
 	}
-	got, _ := writeRequest(model.Call{Request: req.Request}, checkpoint{}, false)
+	got, _ := writeRequest(&model.Call{Request: req.Request}, checkpoint{}, false)
 	if want := `{"threadId":"t","runId":"r","forwardedProps":{"command":{},"keep":1},"messages":[],"odd":1}`; string(got) != want {
 		t.Errorf(" got %s\nwant %s", got, want)
 	}

@@ -56,6 +56,11 @@ func (d *decoder) Decode(data []byte, emit emitter) error {
 		return model.Errorf(model.BadReply, "it sent an event that is %v", err)
 	}
 	kind := o.Intern("type", &d.lastType)
+	// Nearly every event is a bare token, which says nothing of the agent's habits.
+	if kind == "TEXT_MESSAGE_CONTENT" && o.Len() == 3 && o.Peek("rawEvent") == nil && d.started && len(d.chunks) == 0 {
+		d.textDelta(o.Intern("messageId", &d.lastID), false, o, emit)
+		return nil
+	}
 	if !d.started && kind != "RUN_STARTED" {
 		if err := codec.CheckOpening(protocol, data); err != nil {
 			return err

@@ -100,11 +100,12 @@ func (d *decoder) wasShown(text string) bool {
 
 // printOf returns the fingerprint of the assistant's message with this id.
 func (d *decoder) printOf(id string) *fingerprint {
-	if d.texts[id] == nil {
-		d.texts = put(d.texts, id, new(fingerprint))
-		d.shown = append(d.shown, d.texts[id])
+	known := d.texts[id]
+	if known == nil {
+		known = new(fingerprint)
+		d.texts, d.shown = put(d.texts, id, known), append(d.shown, known)
 	}
-	return d.texts[id]
+	return known
 }
 
 // say notes a piece of a text, so that a snapshot which repeats it can be told.

@@ -16,6 +16,7 @@ import (
 	"agentbridge/internal/config"
 	"agentbridge/internal/wire/frame"
 	"agentbridge/internal/wire/jsonx"
+	"agentbridge/internal/wire/standin"
 	"agentbridge/model"
 )
 
@@ -93,19 +94,25 @@ type run struct {
 func (o *outbound) Run(ctx context.Context, call model.Call) iter.Seq2[model.ChatEvent, error] {
 	return func(yield func(model.ChatEvent, error) bool) {
 		r := &run{outbound: o, yield: yield, stored: readCheckpoint(call.Checkpoint)}
-		call := r.place(call)
-		call.Answers = r.withoutEdits(call.Answers)
-		var err error
-		if r.passesOver(call) {
-			call, err = r.passOver(ctx, call)
-		}
+		placed, err := r.prepare(ctx, &call)
 		if err == nil {
-			err = r.send(ctx, call, r.show)
+			err = r.send(ctx, placed, r.show)
 		}
 		if err != nil {
 			yield(nil, err)
 		}
 	}
+}
+
+// prepare returns the call as the agent is to get it. A call is large, so it goes by
+// pointer in the functions that stay on an open stream's stack.
+func (r *run) prepare(ctx context.Context, given *model.Call) (_ *model.Call, err error) {
+	call := r.place(*given)
+	call.Answers = r.withoutEdits(call.Answers)
+	if r.passesOver(call) {
+		call, err = r.passOver(ctx, call)
+	}
+	return &call, err
 }
 
 // place decides which of the agent's threads a call belongs to. An agent that keeps its
@@ -143,32 +150,41 @@ func (r *run) withoutEdits(answers []model.Answer) []model.Answer {
 	return answers
 }
 
-// send makes one run, and gives its events to take until that returns false. A request
-// that the agent turns down for its form alone is made again in a form that it takes.
-func (r *run) send(ctx context.Context, call model.Call, take func(model.ChatEvent) bool) error {
-	files := codec.SetFilesAside(&call)
+// send makes one run, and gives its events to take until that returns false.
+func (r *run) send(ctx context.Context, call *model.Call, take func(model.ChatEvent) bool) error {
+	files := codec.SetFilesAside(call)
 	for {
-		strict := r.strict.Load()
-		body, err := writeRequest(call, r.at, strict)
+		resp, body, err := r.post(ctx, call, files) //nolint:bodyclose // read closes it
 		if err != nil {
 			return err
 		}
-		resp, err := r.endpoint.Post(ctx, &call, body, files, "text/event-stream") //nolint:bodyclose // read closes it
-		switch {
-		case err == nil:
-			if again, err := r.read(resp, call, body, take); !again {
-				return err
-			}
-		case !strict && codec.RefusedWith(err, http.StatusBadRequest, http.StatusUnprocessableEntity) && strings.Contains(err.Error(), "protocolVersion"):
-			r.strict.Store(true)
-		case !codec.RefusedWith(err, http.StatusBadRequest, http.StatusUnprocessableEntity, http.StatusInternalServerError) || !r.triesUUID(call, err):
+		if again, err := r.read(resp, call, body, take); !again {
 			return err
 		}
 	}
 }
 
+// post makes a request. One that the agent turns down for its form alone is made again in a form that it takes.
+func (r *run) post(ctx context.Context, call *model.Call, files *standin.Files) (resp *http.Response, body []byte, err error) {
+	for {
+		strict := r.strict.Load()
+		if body, err = writeRequest(call, r.at, strict); err != nil {
+			return nil, nil, err
+		}
+		resp, err = r.endpoint.Post(ctx, call, body, files, "text/event-stream")
+		switch {
+		case err == nil:
+			return resp, body, nil
+		case !strict && codec.RefusedWith(err, http.StatusBadRequest, http.StatusUnprocessableEntity) && strings.Contains(err.Error(), "protocolVersion"):
+			r.strict.Store(true)
+		case !codec.RefusedWith(err, http.StatusBadRequest, http.StatusUnprocessableEntity, http.StatusInternalServerError) || !r.triesUUID(call, err):
+			return nil, nil, err
+		}
+	}
+}
+
 // read decodes a reply. again says that the agent did nothing, and is to be called once more.
-func (r *run) read(resp *http.Response, call model.Call, request []byte, take func(model.ChatEvent) bool) (again bool, err error) {
+func (r *run) read(resp *http.Response, call *model.Call, request []byte, take func(model.ChatEvent) bool) (again bool, err error) {
 	defer func() { _ = resp.Body.Close() }()
 	d := &decoder{request: request, reading: r.reading, dialect: r.at.Dialect}
 	d.foreign = call.Native.For(protocol) == nil
@@ -211,7 +227,7 @@ func (r *run) tear(open bool) {
 
 // triesUUID gives the thread an id that is a UUID if the agent has failed for want of one.
 // The client's own id comes first, since most agents take any, and apps look threads up by it.
-func (r *run) triesUUID(call model.Call, failure error) bool {
+func (r *run) triesUUID(call *model.Call, failure error) bool {
 	if r.at.Thread != "" || slices.ContainsFunc(call.Answers, isQuestion) || uuid.Validate(call.ThreadID) == nil || !strings.Contains(strings.ToLower(failure.Error()), "uuid") {
 		return false
 	}
@@ -236,6 +252,9 @@ func (r *run) show(event model.ChatEvent) bool {
 	}
 	if !r.yield(event, nil) {
 		return false
+	}
+	if r.due == nil {
+		return true
 	}
 	due := r.due
 	r.due = nil

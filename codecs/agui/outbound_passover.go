@@ -35,7 +35,7 @@ func (r *run) passOver(ctx context.Context, call model.Call) (model.Call, error)
 	for round := range codec.MostRefusals {
 		hidden := hiddenRun{answers: refusal.Answers}
 		refusal.RunID = uuid.NewString()
-		err := r.send(ctx, refusal, hidden.take)
+		err := r.send(ctx, new(refusal), hidden.take)
 		if ctx.Err() != nil || round == 0 && err != nil && mayPass(model.AsError(err, model.BadReply)) {
 			return call, err
 		}

@@ -12,14 +12,14 @@ import (
 var checkedKeys = []string{"threadId", "runId", "resume", "forwardedProps", "messages"}
 
 // writeRequest returns the RunAgentInput for a call. strict leaves out the version, which some 0.x agents refuse.
-func writeRequest(call model.Call, at checkpoint, strict bool) ([]byte, error) {
+func writeRequest(call *model.Call, at checkpoint, strict bool) ([]byte, error) {
 	resume, command := writeAnswers(call.Answers)
 	native := call.Native.For(protocol)
 	b := jsonx.Open(make([]byte, 0, len(native)+256)).String("threadId", cmp.Or(at.Thread, call.ThreadID)).String("runId", call.RunID)
 	if resume != nil {
 		b = b.Raw("resume", jsonx.Marshal(resume))
 	}
-	properties := withCommand(withUI(call.Properties, call), command)
+	properties := withCommand(withUI(call.Properties, *call), command)
 	if native != nil {
 		sent := jsonx.Parse(native)
 		sent.SkipAliases(checkedKeys...)
@@ -28,7 +28,7 @@ func writeRequest(call model.Call, at checkpoint, strict bool) ([]byte, error) {
 			sent.Skip("protocolVersion")
 		}
 		if at.Diverged {
-			messages, err := writeHistory(call)
+			messages, err := writeHistory(*call)
 			if err != nil {
 				return nil, err
 			}
@@ -37,7 +37,7 @@ func writeRequest(call model.Call, at checkpoint, strict bool) ([]byte, error) {
 		return b.Raw("forwardedProps", properties).Members(sent).Close(), nil
 	}
 
-	messages, err := writeHistory(call)
+	messages, err := writeHistory(*call)
 	if err != nil {
 		return nil, err
 	}

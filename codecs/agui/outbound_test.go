@@ -206,7 +206,7 @@ func TestNoSpellingPassesTheBridgesKeys(t *testing.T) {
 	if _, err := readRequest([]byte(body), &req); err != nil {
 		t.Fatal(err)
 	}
-	got, _ := writeRequest(model.Call{Request: req.Request}, checkpoint{}, false)
+	got, _ := writeRequest(&model.Call{Request: req.Request}, checkpoint{}, false)
 	if want := `{"threadId":"t","runId":"r","forwardedProps":{"command":{"keep":1}},"messages":[]}`; string(got) != want {
 		t.Errorf(" got %s\nwant %s", got, want)
 	}

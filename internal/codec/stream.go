@@ -42,6 +42,12 @@ func (s *Server) Stream(w http.ResponseWriter, r *http.Request, run *bridge.Run,
 		stream.Refuse(w, refusal)
 		return
 	}
+	from, sink := stream.begin(w, r, run, keepAlive)
+	_ = run.Follow(r.Context(), from, sink) // it fails only if the client has left
+}
+
+// begin sets the headers and primes the encoder. It returns where the log is to be followed from, and what to do with it.
+func (stream *Stream) begin(w http.ResponseWriter, r *http.Request, run *bridge.Run, keepAlive time.Duration) (int, bridge.Sink) {
 	header := w.Header()
 	header["Content-Type"] = []string{"text/event-stream"}
 	header["Cache-Control"] = []string{"no-cache, no-transform"}
@@ -85,7 +91,7 @@ func (s *Server) Stream(w http.ResponseWriter, r *http.Request, run *bridge.Run,
 	if out.conn != nil {
 		sink.TryWrite = out.tryWrite
 	}
-	_ = run.Follow(r.Context(), from, sink) // it fails only if the client has left
+	return from, sink
 }
 
 type witnessed struct {

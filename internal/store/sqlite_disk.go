@@ -82,7 +82,7 @@ func (d *disk) keepReserve(size int64) error {
 	if err != nil {
 		return fmt.Errorf("%w (%w)", errFull, errors.Unwrap(err))
 	}
-	noise := make([]byte, 128<<10) // which no file system can compress
+	noise := make([]byte, 32<<10) // which no file system can compress
 	_, _ = rand.Read(noise)
 	for ; has < size && err == nil; has += int64(len(noise)) {
 		_, err = file.Write(noise)

@@ -52,11 +52,14 @@ type agent struct {
 	quirks sync.Map
 }
 
+// keys are the settings of every kind of model-backed agent.
+var keys = slices.Concat(codec.EndpointKeys, config.KeysOf[config.ModelBacked](), []string{"model", "models", "mcp_servers", "cwd", "idle_timeout"})
+
 // Codec returns the provider's row for the table of codecs. inbound is the codec
 // that serves clients of the same API, if there is one.
 func (p Provider) Codec(inbound codec.Codec) codec.Codec {
 	inbound.Kind, inbound.Dial = p.Kind, p.dial
-	inbound.Keys = slices.Concat(codec.EndpointKeys, config.KeysOf[config.ModelBacked](), []string{"model", "models", "mcp_servers", "cwd", "idle_timeout"})
+	inbound.Keys = keys
 	return inbound
 }
 

@@ -49,10 +49,10 @@ func (f *failure) inStream() bool { return f.status == 0 && f.body != "" }
 
 // transient reports whether the same request may well succeed. An HTTP error has had its retries from the SDK.
 func (f *failure) transient() bool {
-	if saysBadCall.MatchString(f.err.Code + f.body) {
+	if saysBadCall().MatchString(f.err.Code + f.body) {
 		return f.status < http.StatusInternalServerError
 	}
-	return f.inStream() && saysBusy.MatchString(f.body) && !f.overflow()
+	return f.inStream() && saysBusy().MatchString(f.body) && !f.overflow()
 }
 
 // rejected reports whether the provider found fault with the request.
@@ -61,9 +61,9 @@ func (f *failure) rejected() bool {
 	case http.StatusBadRequest, http.StatusRequestEntityTooLarge, http.StatusUnsupportedMediaType, http.StatusUnprocessableEntity:
 		return true
 	case http.StatusForbidden:
-		return saysForbiddenContent.MatchString(f.body)
+		return saysForbiddenContent().MatchString(f.body)
 	case http.StatusInternalServerError: // llama.cpp and Ollama answer so to an image that they cannot read
-		return saysMedia.MatchString(f.body)
+		return saysMedia().MatchString(f.body)
 	default:
 		return f.err.Kind == model.Refused || f.inStream() && !f.transient()
 	}
@@ -74,7 +74,7 @@ func (f *failure) overflow() bool {
 	if f.status == http.StatusTooManyRequests { // no wait helps a request that is above the limit for a minute
 		return strings.Contains(f.body, "Request too large")
 	}
-	return saysOverflow.MatchString(f.err.Code + " " + f.body)
+	return saysOverflow().MatchString(f.err.Code + " " + f.body)
 }
 
 // blamesContent reports whether the provider clearly objects to something in the conversation.
@@ -82,18 +82,18 @@ func (f *failure) blamesContent() bool {
 	if f.err.Kind == model.Refused || f.overflow() || f.status == http.StatusRequestEntityTooLarge {
 		return true
 	}
-	return f.rejected() && !f.blamesSetUp() && saysContent.MatchString(f.body)
+	return f.rejected() && !f.blamesSetUp() && saysContent().MatchString(f.body)
 }
 
 // blamesSetUp reads only the start of the error, since some go on to quote the conversation.
 func (f *failure) blamesSetUp() bool {
 	const start = 200
-	return saysSetUp.MatchString(f.err.Said[:min(len(f.err.Said), start)])
+	return saysSetUp().MatchString(f.err.Said[:min(len(f.err.Said), start)])
 }
 
 // tool returns the place among the request's tools of the one that the error names, or -1.
 func (f *failure) tool() int {
-	matches := namesTool.FindAllStringSubmatch(f.body, 2)
+	matches := namesTool().FindAllStringSubmatch(f.body, 2)
 	if len(matches) == 0 {
 		return -1
 	}
@@ -118,10 +118,10 @@ func (f *failure) advise(r *run, req Request) {
 	switch {
 	case denied && f.rejected():
 		f.err.Kind, f.err.Detail = model.Refused, "the provider refused something in the conversation"
-	case denied && !callersKey, f.status == http.StatusBadRequest && f.blamesSetUp() && saysBadKey.MatchString(f.err.Said):
+	case denied && !callersKey, f.status == http.StatusBadRequest && f.blamesSetUp() && saysBadKey().MatchString(f.err.Said):
 		f.err.Kind = model.AgentFailed
 		f.err.Detail = fmt.Sprintf("the model's provider refused the bridge's own credentials; whoever runs the bridge should check %s and what it may use", cmp.Or(r.provider.Credentials, r.keyVariables[0]))
-	case saysNoTools.MatchString(f.body):
+	case saysNoTools().MatchString(f.body):
 		f.err.Detail = fmt.Sprintf("this model takes tools in Chat Completions only if it does not reason; use the target openai-responses:%s, or set options: {reasoning_effort: none}", req.Model)
 	}
 }

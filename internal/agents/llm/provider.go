@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"regexp"
 	"slices"
+	"sync"
 
 	"agentbridge/internal/wire/jsonx"
 	"agentbridge/model"
@@ -40,13 +41,16 @@ type Provider struct {
 // it from a refusal, and keeps to it for that model if the request then succeeds.
 type Quirk struct {
 	// Refusal matches the body of the error.
-	Refusal *regexp.Regexp
+	Refusal func() *regexp.Regexp
 }
 
 // NewQuirk returns the quirk of servers whose error matches a pattern, in any case.
 func NewQuirk(pattern string) *Quirk { return &Quirk{Refusal: anyCase(pattern)} }
 
-func anyCase(pattern string) *regexp.Regexp { return regexp.MustCompile("(?is)" + pattern) }
+// anyCase compiles a pattern when it is first needed, which for most bridges is never.
+func anyCase(pattern string) func() *regexp.Regexp {
+	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile("(?is)" + pattern) })
+}
 
 // A Request is one call of a model.
 type Request struct {

@@ -120,7 +120,7 @@ func (t *trial) mend(ctx context.Context, f *failure) (bool, *model.Error) {
 		return t.shrink(ctx)
 	case !f.rejected() || f.blamesSetUp():
 		return false, nil
-	case t.dropTool(f.tool()), saysStaleReasoning.MatchString(f.body) && t.dropReasoning(), t.leaveOut():
+	case t.dropTool(f.tool()), saysStaleReasoning().MatchString(f.body) && t.dropReasoning(), t.leaveOut():
 		return true, nil
 	case f.status == http.StatusRequestEntityTooLarge:
 		return t.shrink(ctx)
@@ -145,7 +145,7 @@ func (t *trial) wait(ctx context.Context) bool {
 // learn takes on the quirks that an error speaks of.
 func (t *trial) learn(f *failure) (learned bool) {
 	for _, quirk := range t.provider.Quirks {
-		if !t.req.Has(quirk) && quirk.Refusal.MatchString(f.body) {
+		if !t.req.Has(quirk) && quirk.Refusal().MatchString(f.body) {
 			t.req.Quirks, learned = append(slices.Clip(t.req.Quirks), quirk), true
 		}
 	}

@@ -65,6 +65,9 @@ func bareName(quoted []byte) []byte {
 	return []byte(name)
 }
 
+// Len is the number of members.
+func (o *Object) Len() int { return len(o.members) }
+
 // Peek returns a member as it is written, without copying it or marking it as used.
 func (o *Object) Peek(name string) []byte { return o.find(name, false) }
 
