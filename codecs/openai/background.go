@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"agentbridge/bridge"
 	"agentbridge/internal/wire/jsonx"
@@ -36,8 +37,10 @@ func none(string) any { return []string{} }
 
 var (
 	// plainTitlePrompt matches LibreChat's prompts for a title, and Open WebUI's older ones.
-	plainTitlePrompt = regexp.MustCompile(`^(Provide a concise, 5-word-or-less title|Please generate a concise(, 5-word-or-less)? title|` +
-		`Create a concise, 3-5 word (title|phrase)|Write a concise title for this conversation)`)
+	plainTitlePrompt = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`^(Provide a concise, 5-word-or-less title|Please generate a concise(, 5-word-or-less)? title|` +
+			`Create a concise, 3-5 word (title|phrase)|Write a concise title for this conversation)`)
+	})
 	userLine = regexp.MustCompile(`(?m)^(?:USER|User|Prompt):\s*"?(.*?)"?$`)
 )
 
@@ -66,7 +69,7 @@ func backgroundReply(req bridge.Request) (text string, isTask bool) {
 		(strings.HasPrefix(prompt, taskHeading) || strings.HasSuffix(prompt, "</chat_history>") && userLine.MatchString(prompt))
 	first := req.Messages[0]
 	switch {
-	case plainTitlePrompt.MatchString(prompt) && (quotesChat || userLine.MatchString(prompt) || first.Role == model.System):
+	case plainTitlePrompt().MatchString(prompt) && (quotesChat || userLine.MatchString(prompt) || first.Role == model.System):
 		return titleFor(prompt), true
 	case strings.HasPrefix(prompt, structuredTitlePrompt):
 		return string(jsonx.Marshal(object{"language": "", "title": titleFor(prompt)})), true

@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 )
 
 // This file has what Open WebUI and LibreChat do to a conversation. Their requests
@@ -28,9 +29,11 @@ func chatID(header http.Header) string {
 }
 
 // reasoningBlock matches the forms in which reasoning comes back within a reply's text.
-var reasoningBlock = regexp.MustCompile(`(?s)(<think>.*?</think>|<thinking>.*?</thinking>|<details\s+type="reasoning".*?</details>|:::thinking\n.*?\n:::)\s*`)
+var reasoningBlock = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`(?s)(<think>.*?</think>|<thinking>.*?</thinking>|<details\s+type="reasoning".*?</details>|:::thinking\n.*?\n:::)\s*`)
+})
 
-func withoutReasoning(text string) string { return reasoningBlock.ReplaceAllString(text, "") }
+func withoutReasoning(text string) string { return reasoningBlock().ReplaceAllString(text, "") }
 
 // withoutRetrieval returns what the user typed, from a message to which Open WebUI has
 // added its retrieval template. It does so only while the message is the latest.

@@ -2,6 +2,7 @@ package codec
 
 import (
 	"regexp"
+	"sync"
 
 	"agentbridge/internal/wire/jsonx"
 	"agentbridge/model"
@@ -12,8 +13,12 @@ const JSONRPC = "jsonrpc"
 
 // The types of the events with which a reply of each kind may begin.
 var (
-	aguiOpening  = regexp.MustCompile(`^(RUN|STEP|TEXT_MESSAGE|TOOL_CALL|STATE|MESSAGES)_[A-Z]+$`)
-	aisdkOpening = regexp.MustCompile(`^(start|start-step|(text|reasoning|tool-input)-(start|delta)|data-.+)$`)
+	aguiOpening = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`^(RUN|STEP|TEXT_MESSAGE|TOOL_CALL|STATE|MESSAGES)_[A-Z]+$`)
+	})
+	aisdkOpening = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`^(start|start-step|(text|reasoning|tool-input)-(start|delta)|data-.+)$`)
+	})
 )
 
 // The words in which servers of each kind refuse a request of another.
@@ -28,9 +33,9 @@ func KindOfEvent(event []byte) string {
 	switch eventType := o.String("type"); {
 	case o.String("jsonrpc") == "2.0":
 		return JSONRPC
-	case aguiOpening.MatchString(eventType):
+	case aguiOpening().MatchString(eventType):
 		return "agui"
-	case aisdkOpening.MatchString(eventType), eventType == "error" && o.Peek("errorText") != nil:
+	case aisdkOpening().MatchString(eventType), eventType == "error" && o.Peek("errorText") != nil:
 		return "aisdk"
 	default:
 		return ""

@@ -3,6 +3,7 @@ package policy
 import (
 	"regexp"
 	"strings"
+	"sync"
 
 	"agentbridge/internal/wire/jsonx"
 	"agentbridge/model"
@@ -43,11 +44,13 @@ func (c *call) readCommands() {
 	}
 }
 
-var shellName = regexp.MustCompile(`(^|[^A-Za-z])(?i:(ba|z)?sh|shell|exec|execute|command|cmd|terminal|run)($|[^a-z])|(Shell|Bash|Command|Terminal)($|[^a-z])`)
+var shellName = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`(^|[^A-Za-z])(?i:(ba|z)?sh|shell|exec|execute|command|cmd|terminal|run)($|[^a-z])|(Shell|Bash|Command|Terminal)($|[^a-z])`)
+})
 
 // isShell keeps a model from having any tool allowed by adding a harmless command to its input.
 func (c call) isShell() bool {
-	return c.Kind == "execute" || (c.Kind == "" || c.Kind == "other") && shellName.MatchString(c.Name)
+	return c.Kind == "execute" || (c.Kind == "" || c.Kind == "other") && shellName().MatchString(c.Name)
 }
 
 func members(object model.JSON) (found map[string]model.JSON) {

@@ -71,19 +71,23 @@ func (c Change) onlyEnds() bool {
 	return c.Epoch > 0 && c.Owner == "" && len(c.Blobs) == 0 && !slices.ContainsFunc(c.Records, func(r Record) bool { return len(r.Data) > small })
 }
 
+const writeTurn = `INSERT OR FAIL INTO turns VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET
+	(id, status, updated, head, asks, expires) = (excluded.id, excluded.status, excluded.updated, excluded.head, excluded.asks, excluded.expires)`
+
+// write says OR FAIL, since any error undoes the whole transaction, and SQLite then need not be able to undo one statement.
 func (s *sqlite) write(c Change) (err error) {
 	if c.Epoch == 0 {
 		err = fenced(s.exec("INSERT OR IGNORE INTO threads ("+threadColumns+") VALUES (?, ?, ?, ?, 1, ?, ?, ?)",
 			c.Principal, c.Agent, c.ID, c.Ref, c.Owner, c.Updated.UnixMicro(), c.Head))
 	} else {
-		err = fenced(s.exec("UPDATE threads SET epoch = epoch + 1, owner = ?, updated = ?, head = ? WHERE ref = ? AND epoch = ?",
+		err = fenced(s.exec("UPDATE OR FAIL threads SET epoch = epoch + 1, owner = ?, updated = ?, head = ? WHERE ref = ? AND epoch = ?",
 			c.Owner, c.Updated.UnixMicro(), c.Head, c.Ref, c.Epoch))
 	}
 	if err != nil {
 		return err
 	}
 	for _, t := range c.Turns {
-		if _, err := s.exec("REPLACE INTO turns VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+		if _, err := s.exec(writeTurn,
 			c.Ref, t.Seq, t.ID, t.Status, t.Updated.UnixMicro(), t.Head, t.Asks, t.Expires.UnixMicro(), c.Principal, c.Agent); err != nil {
 			return err
 		}
@@ -91,7 +95,7 @@ func (s *sqlite) write(c Change) (err error) {
 	n := 0
 	for _, r := range c.Records {
 		for piece := range slices.Chunk(r.Data, pieceSize) {
-			if _, err := s.exec("INSERT INTO records VALUES (?, ?, ?, ?, ?)", c.Ref, r.Turn, c.Epoch+1, n, piece); err != nil {
+			if _, err := s.exec("INSERT OR FAIL INTO records VALUES (?, ?, ?, ?, ?)", c.Ref, r.Turn, c.Epoch+1, n, piece); err != nil {
 				return err
 			}
 			n++

@@ -13,6 +13,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/rs/zerolog"
 )
@@ -92,7 +93,9 @@ func (c Command) executable(path string) (string, error) {
 }
 
 // ordinary variables are no secrets even if the config refers to them, and few programs work without.
-var ordinary = regexp.MustCompile(`(?i)^(HOME|PATH|PWD|USER|LOGNAME|SHELL|LANG|TZ|TMPDIR|TE?MP|XDG_\w+|USERPROFILE|USERNAME|(LOCAL)?APPDATA|SYSTEMROOT)$`)
+var ordinary = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`(?i)^(HOME|PATH|PWD|USER|LOGNAME|SHELL|LANG|TZ|TMPDIR|TE?MP|XDG_\w+|USERPROFILE|USERNAME|(LOCAL)?APPDATA|SYSTEMROOT)$`)
+})
 
 func (c Command) withholds(name string) bool {
 	if strings.HasPrefix(name, "AGENTBRIDGE_") {
@@ -100,7 +103,7 @@ func (c Command) withholds(name string) bool {
 	}
 	return slices.ContainsFunc(c.Secrets, func(secret string) bool {
 		return secret == name || runtime.GOOS == "windows" && strings.EqualFold(secret, name)
-	}) && !ordinary.MatchString(name)
+	}) && !ordinary().MatchString(name)
 }
 
 // environment returns the program's variables, and what takes the secrets out of

@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"agentbridge/internal/wire/jsonx"
 )
@@ -60,11 +61,13 @@ func secretsOf(req *http.Request) (secrets Secrets) {
 	return secrets
 }
 
-var secretHeader = regexp.MustCompile(`(?i)auth|cookie|token|secret|password|signature|session|jwt|(api|access|subscription|x)-?key`)
+var secretHeader = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`(?i)auth|cookie|token|secret|password|signature|session|jwt|(api|access|subscription|x)-?key`)
+})
 
 func (s *Secrets) addHeader(header http.Header) {
 	for name, values := range header {
-		if secretHeader.MatchString(name) || slices.ContainsFunc(s.Headers, func(h string) bool { return strings.EqualFold(h, name) }) {
+		if secretHeader().MatchString(name) || slices.ContainsFunc(s.Headers, func(h string) bool { return strings.EqualFold(h, name) }) {
 			s.Add(values...)
 		}
 	}
@@ -144,7 +147,9 @@ func (f *filter) add(secrets Secrets) (grown int) {
 
 var (
 	member     = regexp.MustCompile(`("(?:[^"\\]|\\.)*")\s*:\s*("(?:[^"\\]|\\.)*"|[-+.\w]+)`)
-	secretName = regexp.MustCompile(`(?i)(authorization|cookie|password|secret|credentials?|api.?key|private.?key|(^"|access.?|refresh.?|id.?|auth.?|session.?)token)"$`)
+	secretName = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`(?i)(authorization|cookie|password|secret|credentials?|api.?key|private.?key|(^"|access.?|refresh.?|id.?|auth.?|session.?)token)"$`)
+	})
 )
 
 func (f *filter) apply(frame string) string {
@@ -158,7 +163,7 @@ func (f *filter) apply(frame string) string {
 	}
 	return member.ReplaceAllStringFunc(f.replacer.Replace(frame), func(text string) string {
 		parts := member.FindStringSubmatch(text)
-		if name, value := parts[1], parts[2]; f.members[name+":"+value] || value[0] == '"' && secretName.MatchString(name) {
+		if name, value := parts[1], parts[2]; f.members[name+":"+value] || value[0] == '"' && secretName().MatchString(name) {
 			return name + `:"` + redacted + `"`
 		}
 		return text
