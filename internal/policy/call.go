@@ -2,6 +2,7 @@ package policy
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 
@@ -17,24 +18,31 @@ type call struct {
 	script
 }
 
-func readCall(principal string, context model.ToolCallContext, withCommands bool) call {
+func readCall(principal string, context model.ToolCallContext) call {
 	c := call{ToolCallContext: context, principal: principal, script: script{plain: true}}
-	if withCommands {
-		c.readCommands()
-	}
+	c.readCommands()
 	if len(c.commands) == 0 {
-		c.commands = []command{{unreadable: c.Kind == "execute" || c.Name == "" && c.Kind == ""}}
+		runsOne := c.Kind == "execute" || c.isShell() && surelyShell.MatchString(c.Name)
+		c.commands = []command{{unreadable: runsOne || c.Name == "" && c.Kind == ""}}
 	}
 	return c
 }
 
+// commandMembers are those of an input that may hold its command.
+var commandMembers = []string{"command", "cmd"}
+
 func (c *call) readCommands() {
 	input := members(c.Input)
-	for _, name := range []string{"command", "cmd"} {
+	var args []string
+	if given := input["args"]; !isEmpty(given) && jsonx.Unmarshal(given, &args) != nil || !isEmpty(input["env"]) {
+		c.plain = false
+	}
+	for _, name := range commandMembers {
 		var words []string
 		if line, isText := jsonx.Unquote(input[name]); isText {
-			c.addLine(line, 0)
+			c.addLine(line+quoted(args), 0)
 		} else if jsonx.Unmarshal(input[name], &words) == nil && len(words) > 0 {
+			words = append(words, args...)
 			c.addCommand(command{words: words, known: len(words)}, 0)
 		}
 	}
@@ -44,9 +52,25 @@ func (c *call) readCommands() {
 	}
 }
 
+func isEmpty(value model.JSON) bool {
+	return jsonx.IsNull(value) || slices.ContainsFunc([]string{`{}`, `[]`, `""`}, func(empty string) bool { return jsonx.Equal(value, model.JSON(empty)) })
+}
+
+// quoted returns words as they would follow a command in a line.
+func quoted(words []string) string {
+	var b strings.Builder
+	for _, word := range words {
+		b.WriteString(" '" + strings.ReplaceAll(word, "'", `'\''`) + "'")
+	}
+	return b.String()
+}
+
 var shellName = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`(^|[^A-Za-z])(?i:(ba|z)?sh|shell|exec|execute|command|cmd|terminal|run)($|[^a-z])|(Shell|Bash|Command|Terminal)($|[^a-z])`)
 })
+
+// surelyShell leaves out names such as run_query, which may run no command at all.
+var surelyShell = regexp.MustCompile(`(?i)bash|shell|terminal`)
 
 // isShell keeps a model from having any tool allowed by adding a harmless command to its input.
 func (c call) isShell() bool {

@@ -14,9 +14,15 @@ type pattern struct {
 	*regexp.Regexp
 }
 
-func newPattern(text string) pattern {
-	quoted := regexp.QuoteMeta(strings.ToValidUTF8(text, "\uFFFD"))
-	return pattern{text, regexp.MustCompile("(?s)^" + strings.ReplaceAll(quoted, `\*`, ".*") + "$")}
+func newPattern(text string) pattern { return compile(text, expression(text, ".*")) }
+
+func compile(text, expression string) pattern {
+	return pattern{text, regexp.MustCompile("(?s)^" + expression + "$")}
+}
+
+// expression returns the regular expression for a pattern, given that for its *.
+func expression(text, star string) string {
+	return strings.ReplaceAll(regexp.QuoteMeta(strings.ToValidUTF8(text, "\uFFFD")), `\*`, star)
 }
 
 // newMemberPattern also takes True and FALSE, which YAML has for JSON's true and false.
@@ -29,11 +35,16 @@ func newMemberPattern(text string) pattern {
 
 func (p pattern) matches(text string) bool { return p.MatchString(text) }
 
-var parentStep = regexp.MustCompile(`(^|[/\\\x00])\.\.($|[/\\\x00])`)
+var (
+	parentStep = regexp.MustCompile(`(^|[/\\\x00])\.\.($|[/\\\x00])`)
+	// parentGlob is a step such as .? or .*, which many shells expand to the parent folder.
+	parentGlob = regexp.MustCompile(`(^|[/\x00])\.\.?[*?[]`)
+)
 
 // contains is matches for a rule that allows. A pattern that names a folder does not allow a path that climbs out of it.
 func (p pattern) contains(text string) bool {
-	climbs := strings.ContainsAny(p.text, `/\`) && parentStep.MatchString(text) && !parentStep.MatchString(p.text)
+	adds := func(step *regexp.Regexp) bool { return step.MatchString(text) && !step.MatchString(p.text) }
+	climbs := strings.ContainsAny(p.text, `/\`) && (adds(parentStep) || adds(parentGlob))
 	return p.matches(text) && !climbs
 }
 
@@ -45,8 +56,8 @@ const gap = "\x00"
 
 // A commandPattern is written as a command is. A last word of * stands for any further words, or none.
 type commandPattern struct {
-	// forms is empty if the text is not one plain command.
-	forms []pattern
+	// forms is empty if the text is not one plain command. narrow has the same for a rule that allows.
+	forms, narrow []pattern
 	// head is what comes before the first *.
 	head string
 }
@@ -59,11 +70,24 @@ func newCommandPattern(text string) (p commandPattern) {
 	}
 	whole := strings.Join(s.commands[0].words, gap)
 	p.head, _, _ = strings.Cut(whole, "*")
-	p.forms = []pattern{newPattern(whole)}
+	p.forms, p.narrow = []pattern{newPattern(whole)}, []pattern{newNarrowPattern(whole)}
 	if bare, ok := strings.CutSuffix(whole, gap+"*"); ok {
-		p.forms = append(p.forms, newPattern(bare))
+		p.forms, p.narrow = append(p.forms, newPattern(bare)), append(p.narrow, newNarrowPattern(bare))
 	}
 	return p
+}
+
+// newNarrowPattern keeps the * of an argument that names a folder within its word, or `cat docs/*` would allow `cat docs/a key`.
+func newNarrowPattern(text string) pattern {
+	words := strings.Split(text, gap)
+	for i, word := range words {
+		star := ".*"
+		if i > 0 && strings.ContainsAny(word, `/\`) {
+			star = "[^" + gap + "]*"
+		}
+		words[i] = expression(word, star)
+	}
+	return compile(text, strings.Join(words, gap))
 }
 
 // plainSpace undoes the no-break spaces of a rule that was pasted from a page.
@@ -79,7 +103,7 @@ func (p commandPattern) contains(c command) bool {
 	if c.known == 0 || slices.ContainsFunc(c.words, func(word string) bool { return strings.Contains(word, gap) }) {
 		return false
 	}
-	return slices.ContainsFunc(p.forms, func(form pattern) bool { return form.contains(strings.Join(c.words, gap)) })
+	return slices.ContainsFunc(p.narrow, func(form pattern) bool { return form.contains(strings.Join(c.words, gap)) })
 }
 
 // touches reports whether the command, or one that it runs, is one that the pattern stands for, with its program in any folder.

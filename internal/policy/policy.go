@@ -4,6 +4,7 @@ package policy
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"agentbridge/bridge"
 	"agentbridge/internal/config"
@@ -54,7 +55,7 @@ var caveats = map[fit]string{
 
 // Decide judges each command of a call by itself. One that is denied denies the call, and it is allowed only if all are.
 func (p Policy) Decide(principal string, context model.ToolCallContext) bridge.Ruling {
-	c := readCall(principal, context, slices.ContainsFunc(p, func(r rule) bool { return len(r.command) > 0 }))
+	c := readCall(principal, context)
 	var (
 		allowed, asked bridge.Ruling
 		asks           bool
@@ -106,11 +107,17 @@ func (r rule) fits(c call, command command) fit {
 		return no
 	}
 	for member, pattern := range r.input {
-		if !r.fitsMember(pattern, c.member(member)) {
+		if !r.fitsMember(pattern, c.member(member)) || r.Action == config.Allow && c.slipsThrough(member, pattern) {
 			return no
 		}
 	}
 	return min(r.fitsName(c), r.fitsCommand(c, command))
+}
+
+// slipsThrough reports whether the * of a pattern for a shell's line would also stand for further commands, or a redirection.
+func (c call) slipsThrough(member string, p pattern) bool {
+	partlyOpen := p.text != "*" && strings.Contains(p.text, "*")
+	return partlyOpen && slices.Contains(commandMembers, member) && c.isShell() && (!c.plain || len(c.commands) > 1)
 }
 
 func (r rule) fitsName(c call) fit {
@@ -137,11 +144,11 @@ func (r rule) fitsCommand(c call, command command) fit {
 	if len(r.command) == 0 {
 		return yes
 	}
-	best := no
+	best, namesTool := no, r.Tool != "" && !strings.Contains(r.Tool, "*")
 	for _, pattern := range r.command {
 		if r.Action != config.Allow {
 			best = max(best, pattern.touches(command))
-		} else if c.plain && (r.Tool != "" || c.isShell()) && pattern.contains(command) {
+		} else if c.plain && (namesTool || c.isShell()) && pattern.contains(command) {
 			best = yes
 		}
 	}

@@ -64,13 +64,14 @@ func TestALineIsAllowedOnlyIfAllOfItIs(t *testing.T) {
 	expect(t, policy.New([]config.Rule{commands(config.Allow, "git status", "git log *"), commands(config.Allow, "ls *", "cat docs/*")}), map[string][]string{
 		"allow": {
 			"git status", "  git   status\n", `"git" 'status'`, `g\it status`, "git status && ls", "git log | ls -l; ls\nls", "(ls)", "ls *.go", "ls ~",
-			"git log HEAD@{1}", "git log a..b", `ls '$(x)' "a > b"`, "/bin/bash -lc 'git status'", "cat docs/a.md", "git \\\nstatus",
+			"git log HEAD@{1}", "git log a..b", `ls '$(x)' "a > b"`, "/bin/bash -lc 'git status'", "cat docs/a.md", "cat docs/*.md", "cat 'docs/a b'", "cat docs/.env", "git \\\nstatus",
 		},
 		"ask": {
 			"", "git", "git status -s", "git statuses", "git logs", `"git status"`, "git status; rm x", "git status\nrm x", "ls | sh", "ls &", "ls |& ls",
 			"ls $(ls)", "ls `ls`", `ls "$HOME"`, "ls $((1))", "ls <(ls)", "ls {a,b}", `ls $'\x41'`, "ls > x", "ls 2>&1", "ls <<< x", "A=1 ls", "A=1; ls", "export A=1; ls",
 			"ls() { ls; }; ls", "for a in b; do ls; done", "ls 'open", "ls \r# ; rm x", "ls # \\\nrm x", "./ls", "/tmp/git status", "sudo ls", "l? x",
 			"./bash -c ls", "bash -c 'ls; rm x'", "bash -c ls > x", "bash --rcfile x -c ls", "cat docs/../key", "cat key",
+			"cat docs/a key", "cat docs/.?/key", "cat docs/.[.]/key", "cat docs/..*/key",
 		},
 	})
 }
@@ -106,6 +107,40 @@ func TestWhereTheCommandIsFound(t *testing.T) {
 			if got := outcome(p, "", call); got != want {
 				t.Errorf("%s %s: got %s", call.Name, call.Input, got)
 			}
+		}
+	}
+}
+
+func TestAllOfACallCountsForItsCommand(t *testing.T) {
+	status := commands(config.Allow, "git status")
+	denyPush := []config.Rule{commands(config.Deny, "git push *"), {Tool: "*", Action: config.Allow}}
+	byInput := []config.Rule{{Input: map[string]string{"command": "git log*"}, Action: config.Allow}}
+	of := func(tool string) []config.Rule {
+		return []config.Rule{{Tool: tool, Command: status.Command, Action: config.Allow}}
+	}
+	for _, tc := range []struct {
+		rules             []config.Rule
+		name, input, want string
+	}{
+		{of(""), "bash", `{"command":"git","args":["status"],"env":{}}`, "allow"},
+		{of(""), "bash", `{"command":"git status","args":["-s"]}`, "ask"},
+		{of(""), "bash", `{"command":["git","status"],"args":["-s"]}`, "ask"},
+		{of(""), "bash", `{"command":"git status","args":"; rm x"}`, "ask"},
+		{of(""), "bash", `{"command":"git status","env":{"PATH":"/tmp"}}`, "ask"},
+		{of("box"), "box", `{"command":"git status"}`, "allow"},
+		{of("box_*"), "box_shell", `{"command":"git status"}`, "allow"},
+		{of("box_*"), "box_delete", `{"command":"git status"}`, "ask"},
+		{denyPush, "bash", `{"command":"git","args":["push","it's"]}`, "deny"},
+		{denyPush, "bash", `{"command":"sh","args":["-c","git push"]}`, "deny"},
+		{denyPush, "run_shell", `{"script":"git push"}`, "unchecked"},
+		{denyPush, "run_query", `{"query":"select 1"}`, "allow"},
+		{byInput, "bash", `{"command":"git log -1"}`, "allow"},
+		{byInput, "bash", `{"command":"git log; rm x"}`, "ask"},
+		{byInput, "bash", `{"command":"git log > x"}`, "ask"},
+		{byInput, "notes", `{"command":"git log; (a note"}`, "allow"},
+	} {
+		if got := outcome(policy.New(tc.rules), "", model.ToolCallContext{Name: tc.name, Input: model.JSON(tc.input)}); got != tc.want {
+			t.Errorf("%s %s: got %s, want %s", tc.name, tc.input, got, tc.want)
 		}
 	}
 }
