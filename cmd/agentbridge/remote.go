@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"net/http"
 	"os"
@@ -39,7 +38,7 @@ func giveToken(cfg *config.Config, file string) error {
 	token := strings.TrimSpace(os.Getenv(tokenVariable))
 	if file != "" {
 		var err error
-		if token, err = readToken(file); err != nil {
+		if token, err = config.ReadToken(file); err != nil {
 			return fmt.Errorf("--token-file: %w", err)
 		}
 		if len(names) != 1 {
@@ -56,26 +55,8 @@ func giveToken(cfg *config.Config, file string) error {
 	}
 	if file != "" || headers["Authorization"] == "" && agent.OAuth == nil {
 		headers["Authorization"] = "Bearer " + token
-		agent.Headers, agent.OAuth = headers, nil
+		agent.Headers, agent.OAuth, agent.TokenFile = headers, nil, file
 		cfg.Agents[names[0]] = agent
 	}
 	return nil
-}
-
-// readToken takes a token alone, or the one line of a bridge's own token file that has it.
-func readToken(file string) (string, error) {
-	data, err := os.ReadFile(file)
-	if err != nil {
-		return "", err
-	}
-	var lines [][]string
-	for line := range strings.Lines(strings.TrimPrefix(string(data), "\uFEFF")) {
-		if words := strings.Fields(line); len(words) > 0 && !strings.HasPrefix(words[0], "#") {
-			lines = append(lines, words)
-		}
-	}
-	if len(lines) != 1 || len(lines[0]) > 2 {
-		return "", errors.New(file + " must have one line, with a token or with PRINCIPAL TOKEN")
-	}
-	return lines[0][len(lines[0])-1], nil
 }

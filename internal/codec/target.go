@@ -83,7 +83,7 @@ func (t Target) Endpoint(address string) (Endpoint, error) {
 	}
 	transport := &agentTransport{
 		origin: discovery.Origin(u), headers: headers, forward: t.Settings.ForwardHeaders, account: t.Logins.Add(t.Name, u, t.Settings),
-		next: t.Wire.Transport(sharedTransport),
+		tokenFile: t.Settings.TokenFile, next: t.Wire.Transport(sharedTransport),
 	}
 	plain := *transport
 	plain.everyReply = true
@@ -264,6 +264,7 @@ type agentTransport struct {
 	origin     string
 	account    *login.Account
 	headers    http.Header
+	tokenFile  string
 	forward    []string
 	everyReply bool
 }
@@ -272,7 +273,7 @@ func (t *agentTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 	account := t.account
 	if discovery.Origin(req.URL) != t.origin {
 		account = nil
-	} else if len(t.headers)+len(t.forward) > 0 {
+	} else if len(t.headers)+len(t.forward)+len(t.tokenFile) > 0 {
 		req = req.Clone(req.Context())
 		caller, _ := req.Context().Value(callerKey{}).(http.Header)
 		for _, name := range t.forward {
@@ -281,6 +282,11 @@ func (t *agentTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 			}
 		}
 		maps.Copy(req.Header, t.headers)
+		if t.tokenFile != "" {
+			if token, err := config.ReadToken(t.tokenFile); err == nil { // otherwise the headers have the one from the start
+				req.Header.Set("Authorization", "Bearer "+token)
+			}
+		}
 	}
 	if fields := TraceContext(req.Context()); fields != nil {
 		req = req.Clone(req.Context())

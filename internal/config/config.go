@@ -93,6 +93,8 @@ type Config struct {
 type Agent struct {
 	// Where is the place in the file, or the flag, that named the agent.
 	Where string `yaml:"-"`
+	// TokenFile, which a flag names, is read for each request, so that a token can be renewed with no restart.
+	TokenFile string `yaml:"-"`
 	// Target is KIND:TARGET, as after the equals sign of --agent.
 	Target string `yaml:"target"`
 	// Description is what clients are told of the agent. Default: its own.
