@@ -196,6 +196,22 @@ func canned(t *testing.T, replies ...string) (address string, requests func() []
 	}
 }
 
+func TestAnAnswerToATaskThatNoLongerWaitsIsInterrupted(t *testing.T) {
+	for _, code := range []int64{codeNoTask, codeUnsupported, codeInvalidParams} {
+		address, requests := canned(t, fmt.Sprintf(`{"jsonrpc":"2.0","id":1,"error":{"code":%d,"message":"over"}}`, code))
+		call := model.Call{
+			Checkpoint: jsonx.Marshal(checkpoint{Task: "t", Context: "c", Paused: true}),
+			Answers:    []model.Answer{{Ask: model.Ask{Key: "q", Kind: model.Approval}, Verdict: model.Granted}},
+		}
+		log, _ := drive(codectest.Dial(t, Codec, address).Run(t.Context(), call), nil, nil)
+		failure := log[len(log)-1].(model.End).Err
+		// The phase keeps the ask from being opened again, and the answer goes to no other task.
+		if failure == nil || failure.Kind != model.Interrupted || failure.Phase != model.PhaseStream || len(requests()) != 1 {
+			t.Errorf("code %d: %+v after %d requests", code, failure, len(requests()))
+		}
+	}
+}
+
 func TestATaskThatIsLostFails(t *testing.T) {
 	cut := sse(chunk("a", says("One "), ""), chunk("a", says("two"), appended))
 	address, _ := canned(t, cut, cut, `{"error":{"code":-32001,"message":"Unknown task"}}`)
