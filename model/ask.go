@@ -124,6 +124,9 @@ func (a Ask) Settle(answer Answer) Answer {
 		answer.Option = ""
 		return answer
 	}
+	if slices.ContainsFunc(a.Options, func(o Option) bool { return !o.Allow && o.ID == answer.Option && o.ID != "" }) {
+		answer.Verdict, answer.Value = Declined, nil // a yes beside an option that refuses is no clear yes
+	}
 	allow := answer.Verdict == Granted
 	find := func(fits func(Option) bool) bool {
 		i := slices.IndexFunc(a.Options, func(o Option) bool { return o.Allow == allow && fits(o) })

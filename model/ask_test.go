@@ -12,7 +12,7 @@ func TestOnlyAClearYesApproves(t *testing.T) {
 	ask := model.Ask{Kind: model.Approval, Options: []model.Option{always, once, {ID: "never", Always: true}, {ID: "no"}}}
 	for value, want := range map[string]string{
 		`true`: "granted once", `"yes"`: "granted once", `{"approved":true}`: "granted once",
-		`{"optionId":"always"}`: "granted always", `{"approved":true,"optionId":"never"}`: "granted once",
+		`{"optionId":"always"}`: "granted always", `{"approved":true,"optionId":"never"}`: "declined never",
 		`{"approved":false,"optionId":"always"}`: "declined no", `{"optionId":"never"}`: "declined never",
 		`{"approved":"true"}`: "declined no", `1`: "declined no", `"sure"`: "declined no", `{}`: "declined no", `null`: "declined no", ``: "declined no",
 	} {

@@ -77,6 +77,9 @@ func (f form) questions() (questions []field) {
 	return questions
 }
 
+// isEmpty reports whether the form says that it has no fields, so that it can only be accepted or declined.
+func (f form) isEmpty() bool { return f.Properties != nil && len(f.Properties)+len(f.Required) == 0 }
+
 func (f form) choices() []form {
 	if f.Type == "array" && f.Items != nil {
 		return f.Items.choices()
@@ -108,6 +111,8 @@ func numbered(choices []form) bool {
 func (f form) hint(prompt string) string {
 	questions := f.questions()
 	switch {
+	case f.isEmpty():
+		return "\n\nReply with yes or no."
 	case len(questions) == 0:
 		return field{form: f}.hint()
 	case len(questions) == 1 && questions[0].Properties == nil:
@@ -199,6 +204,8 @@ func (f form) read(text string, open bool) JSON {
 		return chooseSeveral(choices, text)
 	case len(choices) > 0:
 		return choose(choices, text)
+	case f.isEmpty() && plainWord(text) == "yes":
+		return JSON("{}")
 	case f.Type == "object" || f.Properties != nil:
 		if opens("{") {
 			return JSON(text)

@@ -9,6 +9,7 @@ const (
 	colourField = `"question_0":{"type":"string","title":"Colour","oneOf":[{"const":"Red","title":"Red","description":"Paint it red"},{"const":"Blue"}]},` +
 		`"question_0_custom":{"type":"string"}`
 	roomsField   = `"all":{"type":"array","title":"Rooms","description":"Which rooms?","items":{"anyOf":[{"const":"Hall"},{"const":"Den"}]}}`
+	noQuestion   = `{"type":"object","properties":{}}`
 	oneQuestion  = `{"type":"object","properties":{` + colourField + `}}`
 	twoQuestions = `{"type":"object","properties":{` + colourField + `,` + roomsField + `}}`
 )
@@ -17,6 +18,7 @@ func TestQuestionsShowTheirChoices(t *testing.T) {
 	for schema, want := range map[string]string{
 		oneQuestion:      "Which?\n\n1. Red: Paint it red\n2. Blue\n\nReply with a choice or its number, or your own answer.",
 		twoQuestions:     "2. Blue\n\n**Rooms**: Which rooms? (any of the choices or their numbers, with commas between them)\n\n1. Hall\n2. Den\n\nReply with one answer for each",
+		noQuestion:       "Which?\n\nReply with yes or no.",
 		`{"enum":[2,1]}`: "- 2\n- 1\n\nReply with a choice.",
 	} {
 		if got := Question([]Ask{{Kind: Input, Prompt: "Which?", Schema: JSON(schema)}}); !strings.Contains(got, want) {
@@ -37,6 +39,9 @@ func TestAChoiceIsTakenByLabelOrNumber(t *testing.T) {
 		{twoQuestions, "1, 2", `granted{"all":["Den"],"question_0":"Red"}`},
 		{twoQuestions, "Wait, den", ""},
 		{twoQuestions, "Red", ""},
+		{noQuestion, "Yes.", "granted{}"},
+		{noQuestion, "no", "declined"},
+		{noQuestion, "don't do that", ""},
 		{`{"enum":[2,1]}`, "1", "granted1"},
 		{`{"enum":["a","b"]}`, "3", ""},
 	} {

@@ -79,3 +79,34 @@ func Answers(questions []Question, value model.JSON) [][]string {
 	}
 	return answers
 }
+
+// Declines reports whether an answer's value is a no. Accepting a form is itself consent, so one with no fields takes only a yes.
+func Declines(ask model.Ask, answer model.Answer) bool {
+	fields := FormFields(ask.Schema)
+	switch {
+	case fields["approved"] == nil && string(jsonx.Parse(answer.Value).Peek("approved")) == "false":
+		return true
+	case len(fields) > 0 || ask.Kind == model.SignIn:
+		return answer.SaysNo() && onlyConfirms(fields)
+	case jsonx.IsNull(answer.Value) || jsonx.Equal(answer.Value, model.JSON(`{}`)):
+		return false
+	default:
+		return model.Ask{Kind: model.Approval}.Settle(model.Answer{Value: answer.Value}).Verdict != model.Granted
+	}
+}
+
+// FormFields returns the schemas of a form's fields, by name.
+func FormFields(schema model.JSON) (fields map[string]model.JSON) {
+	_ = jsonx.Unmarshal(jsonx.Parse(schema).Peek("properties"), &fields) // what cannot be read has none
+	return fields
+}
+
+// onlyConfirms reports whether a form has no field, or one box to tick.
+func onlyConfirms(fields map[string]model.JSON) bool {
+	for _, field := range fields {
+		if len(fields) > 1 || jsonx.Parse(field).String("type") != "boolean" {
+			return false
+		}
+	}
+	return true
+}

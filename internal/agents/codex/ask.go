@@ -115,7 +115,7 @@ func elicited(answer model.Answer) []byte {
 	switch {
 	case answer.Verdict == model.Dismissed:
 		return []byte(`{"action":"cancel"}`)
-	case answer.Verdict != model.Granted:
+	case answer.Verdict != model.Granted, answer.Ask.Kind == model.Input && codec.Declines(answer.Ask, answer):
 		return []byte(`{"action":"decline"}`)
 	case answer.Ask.Kind != model.Input:
 		return []byte(`{"action":"accept","content":{}}`)
