@@ -51,6 +51,9 @@ func (s *session) keep(m *message) (changed, history, gone bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	changed = m.method == methodUpdate && s.state.take(m, s.link.isGemini())
+	if m.kind == kindSettings {
+		s.noteLateSettings()
+	}
 	s.watchWork(*m)
 	history = s.replaying && m.method == methodUpdate && m.kind != kindSettings
 	if history {
@@ -178,7 +181,7 @@ func (s *session) leaveRunning(calls []*call, stopped bool) {
 	defer s.mu.Unlock()
 	for _, c := range calls {
 		s.stale[c.id] = true
-		if c.status == "in_progress" && !c.blocked && !stopped {
+		if c.isRunning() && !stopped {
 			put(&s.work.calls, c.id, true)
 		}
 	}

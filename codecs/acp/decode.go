@@ -109,7 +109,7 @@ func (d *decoder) chunk(u *jsonx.Object, reasoning bool) {
 		d.settleCalls(false)
 	}
 	if d.content.Intern("type", &d.last.block) != "text" {
-		if event, ok := readBlock(&d.content).(model.ChatEvent); ok {
+		if event, ok := d.withChunk(readBlock(&d.content), u).(model.ChatEvent); ok {
 			d.emit(event)
 		} else {
 			d.emit(codec.Lost("content of the type " + strconv.Quote(d.last.block)))
@@ -135,7 +135,7 @@ func (d *decoder) chunk(u *jsonx.Object, reasoning bool) {
 	if text.message == "" && !reasoning {
 		d.complaint = delta // codex-acp gives an id to all text but its errors
 	}
-	d.emit(model.TextDelta{Text: delta, Reasoning: reasoning, Extra: d.ownMeta(u)})
+	d.emit(model.TextDelta{Text: delta, Reasoning: reasoning, Extra: d.ownText(u)})
 }
 
 // isEmptyChunk reports whether an update that is a chunk has nothing to say but its _meta.

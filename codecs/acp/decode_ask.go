@@ -79,8 +79,8 @@ func (d *decoder) elicitation(id []byte, params *jsonx.Object) {
 	}
 	if params.String("mode") == "url" {
 		q.ask.Kind, q.ask.URL = model.SignIn, params.String("url")
-	} else if schema := params.Value("requestedSchema"); jsonx.IsObject(schema) {
-		q.ask.Schema = jsonx.Open(nil).String("type", "object").Merge(schema).Close()
+	} else {
+		q.ask.Schema = jsonx.Open(nil).String("type", "object").Merge(params.Peek("requestedSchema")).Merge([]byte(`{"properties":{}}`)).Close()
 	}
 	d.questions, d.unsettled = append(d.questions, q), true
 }
@@ -229,17 +229,18 @@ func (d *decoder) permitted(q *question, answer model.Answer) []byte {
 	if answer.Option == "" {
 		return q.cancelled()
 	}
-	return selected(answer.Option).Close()
+	return selected(answer.Option, answer.Extra).Close()
 }
 
 // selected begins the result of a request for permission.
-func selected(option string) jsonx.Builder {
-	return jsonx.Open(nil).Raw("outcome", jsonx.Open(nil).String("outcome", "selected").String("optionId", option).Close())
+func selected(option string, own *model.Extra) jsonx.Builder {
+	outcome := jsonx.Open(nil).String("outcome", "selected").String("optionId", option)
+	return jsonx.Open(nil).Raw("outcome", outcome.Raw("_meta", jsonx.Parse(own.For(protocol)).Peek("outcomeMeta")).Close())
 }
 
 func (d *decoder) elicited(q *question, answer model.Answer) []byte {
 	var content []byte
-	if answer.SaysNo() && onlyConfirms(q.ask.Schema) {
+	if codec.Declines(q.ask, answer) {
 		answer.Verdict = model.Declined
 	}
 	if answer.Verdict == model.Granted && q.ask.Kind == model.Input {
@@ -255,34 +256,19 @@ func (d *decoder) elicited(q *question, answer model.Answer) []byte {
 	return jsonx.Open(nil).String("action", "accept").Raw("content", content).Close()
 }
 
-// onlyConfirms reports whether a form has no field, or one box to tick.
-func onlyConfirms(schema model.JSON) bool {
-	var fields map[string]model.JSON
-	_ = jsonx.Unmarshal(jsonx.Parse(schema).Peek("properties"), &fields) // what cannot be read has none
-	for _, field := range fields {
-		if len(fields) > 1 || jsonx.Parse(field).String("type") != "boolean" {
-			return false
-		}
-	}
-	return true
-}
-
 // fill makes a form's content of a value, which may be that of its one field.
 func fill(ask model.Ask, value model.JSON) []byte {
+	fields := codec.FormFields(ask.Schema)
+	if len(fields) == 0 {
+		return emptyObject
+	}
 	if jsonx.IsObject(value) {
 		return value
-	}
-	var schema struct {
-		Properties map[string]model.JSON `json:"properties"`
-	}
-	_ = jsonx.Unmarshal(ask.Schema, &schema) // what cannot be read has no fields
-	if len(schema.Properties) == 0 {
-		return emptyObject
 	}
 	if read := model.ReadReply([]model.Ask{ask}, jsonx.ToText(value)); len(read) == 1 && jsonx.IsObject(read[0].Value) {
 		return read[0].Value
 	}
-	if names := slices.Collect(maps.Keys(schema.Properties)); len(names) == 1 && !jsonx.IsNull(value) {
+	if names := slices.Collect(maps.Keys(fields)); len(names) == 1 && !jsonx.IsNull(value) {
 		return jsonx.Marshal(map[string]model.JSON{names[0]: value})
 	}
 	return nil

@@ -6,7 +6,44 @@ import (
 	"agentbridge/model"
 )
 
-// This file keeps, for a client that speaks ACP too, the members of a call that the model has no place for.
+// This file keeps, for a client that speaks ACP too, the members of a chunk or a call that the model has no place for.
+
+// withChunk keeps, in a file or a source, the chunk that it came in.
+func (d *decoder) withChunk(part model.Part, u *jsonx.Object) model.Part {
+	if !d.native {
+		return part
+	}
+	own := jsonx.Open(nil).Raw("sessionUpdate", u.Peek("sessionUpdate")).Raw("content", u.Peek("content")).Raw("_meta", foreignMeta(u))
+	switch p := part.(type) {
+	case model.File:
+		p.Extra = codec.Extra(protocol, own.Close())
+		return p
+	case model.Source:
+		p.Extra = codec.Extra(protocol, own.Close())
+		return p
+	}
+	return part
+}
+
+// ownText keeps the _meta of a chunk of text, and the annotations and _meta of its block.
+func (d *decoder) ownText(u *jsonx.Object) *model.Extra {
+	if !d.native || d.content.Peek("annotations") == nil && d.content.Peek("_meta") == nil {
+		return d.ownMeta(u)
+	}
+	block := jsonx.Open(nil).Raw("annotations", d.content.Peek("annotations")).Raw("_meta", d.content.Peek("_meta"))
+	return codec.Extra(protocol, jsonx.Open(nil).Raw("content", block.Close()).Raw("_meta", foreignMeta(u)).Close())
+}
+
+// leaveRunning closes the calls that outlast their turn. An editor goes on showing them as running, and hears of their end between turns.
+func (d *decoder) leaveRunning() {
+	for _, c := range d.open {
+		if d.native && c.isRunning() {
+			d.emit(model.ToolResult{ID: c.ID, Error: "The call was still running when its turn ended.", Extra: codec.Extra(protocol, stillRunning)})
+		}
+	}
+}
+
+var stillRunning = []byte(`{"status":"in_progress"}`)
 
 // passRaw emits an update to a call that no other event stands for.
 func (d *decoder) passRaw(update []byte) {

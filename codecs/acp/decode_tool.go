@@ -37,6 +37,8 @@ type call struct {
 
 func isOver(status string) bool { return status == "completed" || status == "failed" }
 
+func (c *call) isRunning() bool { return c.status == "in_progress" && !c.blocked }
+
 func (c *call) hasInput() bool { return c.Input != nil && !jsonx.Equal(c.Input, emptyObject) }
 
 func (d *decoder) toolUpdate(u *jsonx.Object, data []byte, first bool) {
@@ -169,7 +171,8 @@ func (d *decoder) settleCalls(all bool) {
 		if !all && c.blocked {
 			continue
 		}
-		if all || c.hasInput() || c.status == "in_progress" {
+		// An empty input is about to be filled in, but an agent need give none at all, and an editor shows the call by its title.
+		if all || c.hasInput() || c.status == "in_progress" || d.native && c.Input == nil {
 			d.input(c)
 		}
 		if c.printed {

@@ -41,7 +41,7 @@ func qwenReply(q *question, answer model.Answer) []byte {
 	if i < 0 {
 		return q.cancelled()
 	}
-	b := selected(q.options[i].ID)
+	b := selected(q.options[i].ID, nil)
 	if granted {
 		answers := map[string]string{}
 		for n, chosen := range codec.Answers(q.form, answer.Value) {

@@ -63,6 +63,10 @@ func (e editor) do(steps ...string) string {
 	return e.Call(methodPrompt, e.params(`"prompt":[`+string(textBlock(strings.Join(steps, "\n")))+`]`))
 }
 
+func (e editor) cancel() {
+	e.Send(`{"jsonrpc":"2.0","method":"session/cancel","params":{"sessionId":"` + e.session + `"}}`)
+}
+
 // unquoted shows the JSON that the fake agent has said as it was.
 func unquoted(lines string) string { return strings.ReplaceAll(lines, `\"`, `"`) }
 
@@ -97,6 +101,60 @@ func TestWhatAnAgentSaysOfATurnCrossesWhole(t *testing.T) {
 		threads, _ := r.bridge.Threads(t.Context(), bridge.Query{Limit: 1})
 		return len(threads) == 1 && threads[0].Title == "Its own title"
 	})
+}
+
+func TestTheMetaOfAChangeCrossesEachWay(t *testing.T) {
+	t.Parallel()
+	e, _ := newRig(t, `{}`, config.Agent{}).editor(overStdio, `{}`, in(t.TempDir()))
+	// The fake agent answers with the _meta that it gets.
+	expect(t, e.Call(methodSetMode, e.params(`"modeId":"ask","_meta":{"n":1}`)), `"result":{"_meta":{"n":1}}`)
+	expect(t, e.Call(methodSetOption, e.params(`"configId":"m","value":"small","_meta":{"n":2}`)), `"result":{"configOptions"`, `"_meta":{"n":2}`)
+	expect(t, e.do(`{"sessionUpdate":"current_mode_update","currentModeId":"auto","_meta":{"n":3}}`), `"currentModeId":"auto","_meta":{"n":3}`)
+	expect(t, e.do(strings.Replace(toLarge, `{`, `{"_meta":{"n":4},`, 1)), "config_option_update", `"_meta":{"n":4}`)
+	expect(t, e.Call(methodSetMode, e.params(`"modeId":"ask"`)), "current_mode_update", "!_meta")
+
+	e.prompt(askB, methodPermission)
+	expect(t, unquoted(e.answer(`{"outcome":{"outcome":"selected","optionId":"cancel","_meta":{"n":5}}}`)), `"optionId":"cancel","_meta":{"n":5}`)
+}
+
+func TestAnEditorCanPickAnEmptyValue(t *testing.T) {
+	t.Parallel()
+	e, _ := newRig(t, `{}`, config.Agent{}).editor(overStdio, `{}`, in(t.TempDir()))
+	e.do(`{"sessionUpdate":"config_option_update","configOptions":[{"id":"effort","currentValue":"high","options":[{"value":""},{"value":"high"}]}]}`)
+	expect(t, e.Call(methodSetOption, e.params(`"configId":"effort","value":""`)), `"result"`, `"currentValue":""`)
+	expect(t, unquoted(e.do("heard")), `"configId":"effort","value":""`)
+}
+
+func TestAnEditorGetsBlocksAsTheyWereSent(t *testing.T) {
+	t.Parallel()
+	e, _ := newRig(t, `{}`, config.Agent{}).editor(overStdio, `{}`, in(t.TempDir()))
+	for _, update := range []string{
+		`{"sessionUpdate":"agent_message_chunk","content":{"type":"text","text":"hi","annotations":{"audience":["user"]},"_meta":{"n":1}}}`,
+		`{"sessionUpdate":"agent_message_chunk","content":{"type":"resource","resource":{"uri":"file:///p/a.go","text":"x"}},"_meta":{"n":2}}`,
+		`{"sessionUpdate":"agent_message_chunk","content":{"type":"resource_link","uri":"https://a.example/","name":"a","description":"A page"}}`,
+		`{"sessionUpdate":"agent_thought_chunk","content":{"type":"image","data":"AAAA","mimeType":"image/png"}}`,
+	} {
+		expect(t, e.do(update), strings.TrimSuffix(update, "}"))
+	}
+}
+
+func TestAnEditorSeesACallForAsLongAsItRuns(t *testing.T) {
+	t.Parallel()
+	folder := in(t.TempDir())
+	e, _ := newRig(t, `{}`, config.Agent{}).editor(overStdio, `{}`, folder)
+	const pending, running = `{"sessionUpdate":"tool_call","toolCallId":"b","title":"build"}`, `{"sessionUpdate":"tool_call_update","toolCallId":"b","status":"in_progress"}`
+	expect(t, e.do(append([]string{pending, say("started"), running}, laterOn(doneB)...)...), "build", "started", "in_progress", "end_turn", "!failed")
+	e.Until("completed")
+	expect(t, e.Call(methodLoad, e.params(strings.Trim(folder, "{}"))), "still running when its turn ended")
+}
+
+func TestAStopDoesNotWaitForAnotherRequest(t *testing.T) {
+	t.Parallel()
+	e, _ := newRig(t, `{}`, config.Agent{Env: map[string]string{"FAKE_SLOW_OPTION": "m"}}).editor(overStdio, `{}`, in(t.TempDir()))
+	e.prompt(say("busy")+"\nwait\nstop cancelled", "busy")
+	e.Start(methodSetOption, e.params(`"configId":"m","value":"large"`))
+	e.cancel()
+	expect(t, e.Until("stopReason"), `"cancelled"`)
 }
 
 func TestOnlyALocalEditorBringsItsMachine(t *testing.T) {

@@ -1,6 +1,7 @@
 package acp
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"slices"
@@ -64,7 +65,10 @@ func (e *encoder) Encode(dst []byte, event model.ChatEvent) []byte {
 		}
 		part := e.texts[ev.ID]
 		b := e.open(dst, chunkKind(ev.Reasoning)).Object("content", func(b jsonx.Builder) jsonx.Builder {
-			return b.String("type", "text").String("text", ev.Text)
+			if b = b.String("type", "text").String("text", ev.Text); ev.Extra != nil {
+				return b.Merge(jsonx.Parse(ev.Extra.For(protocol)).Peek("content"))
+			}
+			return b
 		})
 		return shut(b.Optional("messageId", part.message).Raw("_meta", e.chunkMeta(part, ev.Extra)))
 	case model.RunStart:
@@ -86,8 +90,14 @@ func (e *encoder) Encode(dst []byte, event model.ChatEvent) []byte {
 	case model.ToolResult:
 		return e.toolResult(dst, ev)
 	case model.File:
+		if own := ev.Extra.For(protocol); own != nil {
+			return shut(e.open(dst, "").Merge(own))
+		}
 		return e.block(dst, chunkKind(false), "", allMedia.fileBlock(ev))
 	case model.Source:
+		if own := ev.Extra.For(protocol); own != nil {
+			return shut(e.open(dst, "").Merge(own))
+		}
 		if !onTheWeb(ev.URL) {
 			return e.note(dst, noteOf(ev))
 		}
@@ -278,6 +288,12 @@ func (e *encoder) toolResult(dst []byte, result model.ToolResult) []byte {
 	}
 	if result.View != nil {
 		e.report(codec.LostView)
+	}
+	if bytes.Equal(result.Extra.For(protocol), stillRunning) {
+		if !e.replay {
+			return dst
+		}
+		result.Extra = nil // its end is not in the history, where it would run for ever
 	}
 	status, content := "completed", outputContent(result.Output)
 	if result.Denied || result.Error != "" {

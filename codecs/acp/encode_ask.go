@@ -144,8 +144,8 @@ func fieldFor(schema []byte) []byte {
 func readAnswer(ask model.Ask, result []byte) model.Answer {
 	answer, o := model.Answer{Ask: model.Ask{ID: ask.ID}, Verdict: model.Dismissed}, jsonx.Parse(result)
 	answer.Reason = readNotes(o).Reason
-	if meta := foreignMeta(o); meta != nil {
-		answer.Extra = codec.Extra(protocol, jsonx.Open(nil).Raw("_meta", meta).Close())
+	if meta, inner := foreignMeta(o), foreignMeta(o.Object("outcome")); meta != nil || inner != nil {
+		answer.Extra = codec.Extra(protocol, jsonx.Open(nil).Raw("_meta", meta).Raw("outcomeMeta", inner).Close())
 	}
 	if ask.Kind == model.Approval {
 		if outcome := o.Object("outcome"); outcome.String("outcome") == "selected" {

@@ -11,13 +11,17 @@ import (
 )
 
 // sessionForms are a session's commands and settings as ACP writes them. Each is nil if there are none.
-type sessionForms struct{ commands, commandsMeta, options, modes, models, meta []byte }
+type sessionForms struct {
+	commands, options, modes, models []byte
+	// These are the _meta of the session, and of its updates.
+	meta, commandsMeta, modeMeta, optionsMeta []byte
+}
 
 // writeSession uses an ACP agent's own forms, less the choices that the session's settings leave out.
 func writeSession(session model.Session, switches bool) (forms sessionForms) {
 	own := jsonx.Parse(session.Extra.For(protocol))
 	forms.meta, forms.commands, forms.models = own.Value("_meta"), own.Value("availableCommands"), own.Value("models")
-	forms.commandsMeta = own.Value("commandsMeta")
+	forms.commandsMeta, forms.modeMeta, forms.optionsMeta = own.Value("commandsMeta"), own.Value("modeMeta"), own.Value("optionsMeta")
 	if forms.commands == nil && session.Commands != nil {
 		forms.commands = writeCommands(session.Commands)
 	}
@@ -115,10 +119,10 @@ func (e *encoder) changes(dst []byte, was, now sessionForms) []byte {
 		dst = shut(e.open(dst, "available_commands_update").Raw("availableCommands", now.commands).Raw("_meta", now.commandsMeta))
 	}
 	if mode := jsonx.Parse(now.modes).String(modeList.current); mode != "" && mode != jsonx.Parse(was.modes).String(modeList.current) {
-		dst = shut(e.open(dst, "current_mode_update").String("currentModeId", mode))
+		dst = shut(e.open(dst, "current_mode_update").String("currentModeId", mode).Raw("_meta", now.modeMeta))
 	}
 	if now.options != nil && !bytes.Equal(was.options, now.options) {
-		dst = shut(e.open(dst, "config_option_update").Raw("configOptions", now.options))
+		dst = shut(e.open(dst, "config_option_update").Raw("configOptions", now.options).Raw("_meta", now.optionsMeta))
 	}
 	return dst
 }

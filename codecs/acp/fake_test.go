@@ -2,6 +2,7 @@ package acp
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -30,7 +31,7 @@ func TestMain(m *testing.M) {
 //
 //	{…}       sends that update
 //	ask {…}   asks for permission with that call, and says the answer before it stops
-//	form      asks for a colour, likewise
+//	form      asks for a colour, or by the schema that follows, likewise
 //	heard     says the requests that it has had, and forgets them
 //	env NAME  says a variable
 //	call M {…} calls a method of the client's, and says the result
@@ -82,7 +83,11 @@ func (f *fake) handle(conn *rpc.Conn, m *rpc.Message) {
 		if params.String("modeId") == os.Getenv("FAKE_LOST_MODE") {
 			conn.Fail(id, &rpc.Error{Code: rpc.CodeInternal, Message: "no way back"})
 		} else {
-			conn.Reply(id, emptyObject)
+			conn.Reply(id, metaOf(params))
+		}
+	case methodSetOption:
+		if params.String("configId") != os.Getenv("FAKE_SLOW_OPTION") {
+			conn.Reply(id, metaOf(params))
 		}
 	case "_fake/echo":
 		conn.Reply(id, m.Params)
@@ -95,6 +100,11 @@ func (f *fake) handle(conn *rpc.Conn, m *rpc.Message) {
 	default:
 		conn.Reply(id, emptyObject)
 	}
+}
+
+// metaOf is a result that has the _meta of its request.
+func metaOf(params *jsonx.Object) []byte {
+	return jsonx.Open(nil).Raw("_meta", params.Peek("_meta")).Close()
 }
 
 func say(text string) string {
@@ -121,7 +131,7 @@ func (f *fake) perform(conn *rpc.Conn, id []byte, session, script string, cancel
 		case "ask":
 			asked = append(asked, conn.Start(methodPermission, about(session).Raw("toolCall", []byte(rest)).Raw("options", []byte(fakeChoices)).Close()))
 		case "form":
-			schema := []byte(`{"properties":{"colour":{"type":"string"}}}`)
+			schema := []byte(cmp.Or(rest, `{"properties":{"colour":{"type":"string"}}}`))
 			asked = append(asked, conn.Start(methodElicit, about(session).String("mode", "form").String("message", "Which?").Raw("requestedSchema", schema).Close()))
 		case "call":
 			method, params, _ := strings.Cut(rest, " ")

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"net/http"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -72,6 +73,10 @@ type client struct {
 	// news has a value when the agent may have begun a turn.
 	news    chan struct{}
 	greeted gate
+	// prompts counts those that have been read, and not yet handled.
+	prompts atomic.Int64
+	// threadsMu is held to change threads, and to read them on another goroutine.
+	threadsMu sync.Mutex
 
 	// These belong to the goroutine that handles requests. The first four are set by initialize.
 	can      *clientCapabilities
@@ -95,6 +100,11 @@ func (c *client) serve(ctx context.Context, stream rpc.Stream) {
 	c.threads, c.outgoing, c.news = map[string]*thread{}, make(chan func(), outgoingSize), make(chan struct{}, 1)
 	requests := make(chan message, waitingRequests)
 	c.conn = rpc.Open(stream, rpc.Peer{Skipped: skipped, Handle: func(_ *rpc.Conn, m *rpc.Message) {
+		if m.Method == methodPrompt {
+			c.prompts.Add(1)
+		} else if c.cancelAtOnce(m) {
+			return
+		}
 		select {
 		case requests <- message{method: m.Method, id: bytes.Clone(m.ID), params: rpc.Keep(m.Params)}:
 		case <-c.ctx.Done():
@@ -181,6 +191,9 @@ var handlers = map[string]handler{
 }
 
 func (c *client) handle(m message) {
+	if m.method == methodPrompt {
+		defer c.prompts.Add(-1)
+	}
 	var result []byte
 	err := contain.Call(func() (err error) {
 		result, err = c.dispatch(m)
@@ -264,12 +277,32 @@ func (c *client) request(t *thread) bridge.Request {
 	return req
 }
 
-// cancel stops the turns that this client follows, the queued ones first, or else the current one.
+// cancelAtOnce lets a cancel pass the requests that wait for the agent, such as a session/new
+// that takes a minute. It reports false for any other message, and if a prompt must go first.
+func (c *client) cancelAtOnce(m *rpc.Message) bool {
+	if m.Method != methodCancel || m.ID != nil || c.prompts.Load() > 0 {
+		return false
+	}
+	c.threadsMu.Lock()
+	t := c.threads[jsonx.Parse(m.Params).String("sessionId")]
+	c.threadsMu.Unlock()
+	if t != nil {
+		c.stop(t)
+	}
+	return t != nil
+}
+
 func (c *client) cancel(_ []byte, params *jsonx.Object) ([]byte, error) {
 	t, err := c.thread(params)
 	if err != nil {
 		return nil, err
 	}
+	c.stop(t)
+	return emptyObject, nil
+}
+
+// stop cancels the turns that this client follows, the queued ones first, or else the current one.
+func (c *client) stop(t *thread) {
 	turns := []string{""}
 	if followers := t.active(); len(followers) > 0 {
 		turns = nil
@@ -282,5 +315,4 @@ func (c *client) cancel(_ []byte, params *jsonx.Object) ([]byte, error) {
 		_ = c.server.Bridge.Cancel(c.ctx, c.key(t.id), turn) // it may have ended just now
 	}
 	t.wakeFollowers()
-	return emptyObject, nil
 }

@@ -45,8 +45,12 @@ func (c *client) reopen(id []byte, params *jsonx.Object, replay bool) error {
 	if err != nil {
 		return err
 	}
-	c.answerOpening(id, t, jsonx.Open(nil))
-	if lines := (&encoder{session: t.id}).standing(nil, opened); lines != nil && !afterCut {
+	if afterCut {
+		c.answerRejoining(id, t)
+	} else {
+		c.answerOpening(id, t, jsonx.Open(nil))
+	}
+	if lines := (&encoder{session: t.id}).standing(nil, opened); lines != nil {
 		_ = c.conn.Send(lines) // it fails only if the client has left
 	}
 	for _, f := range rejoined {

@@ -2,9 +2,9 @@ package acp
 
 import (
 	"context"
-	"maps"
 	"slices"
 
+	"agentbridge/bridge"
 	"agentbridge/internal/codec"
 	"agentbridge/internal/wire/jsonx"
 	"agentbridge/model"
@@ -12,10 +12,8 @@ import (
 
 // This file keeps a client's view of its session's commands and settings.
 
-// fetchSession opens the thread's session with these picks.
-func (c *client) fetchSession(ctx context.Context, t *thread, picks map[string]string) (model.Session, error) {
-	req := c.request(t)
-	req.Picks = picks
+// fetchSession opens the thread's session with the request's picks.
+func (c *client) fetchSession(ctx context.Context, t *thread, req bridge.Request) (model.Session, error) {
 	t.mu.Lock()
 	updates := t.updates
 	t.mu.Unlock()
@@ -94,6 +92,13 @@ func (c *client) answerOpening(id []byte, t *thread, result jsonx.Builder) {
 	t.opened.open(c)
 }
 
+// answerRejoining is answerOpening after a cut. The result reaches no editor, so all that may have changed follows in updates.
+func (c *client) answerRejoining(id []byte, t *thread) {
+	c.conn.Reply(id, emptyObject)
+	c.later(func() { c.showChanges(t) })
+	t.opened.open(c)
+}
+
 func (c *client) setOption(_ []byte, params *jsonx.Object) ([]byte, error) {
 	t, err := c.thread(params)
 	if err != nil {
@@ -104,10 +109,11 @@ func (c *client) setOption(_ []byte, params *jsonx.Object) ([]byte, error) {
 	if i < 0 {
 		return nil, codec.NoSuchSetting(settings, id)
 	}
-	if err := c.pick(t, settings[i], jsonx.ToText(params.Peek("value"))); err != nil {
+	result, err := c.pick(t, settings[i], params, "value")
+	if err != nil {
 		return nil, err
 	}
-	return jsonx.Open(nil).Raw("configOptions", c.forms(t).options).Close(), nil
+	return jsonx.Open(nil).Raw("configOptions", c.forms(t).options).Merge(result).Close(), nil
 }
 
 func (c *client) setMode(_ []byte, params *jsonx.Object) ([]byte, error) {
@@ -119,7 +125,7 @@ func (c *client) setMode(_ []byte, params *jsonx.Object) ([]byte, error) {
 	if !found {
 		return nil, model.Errorf(model.Invalid, "the agent has no modes")
 	}
-	return emptyObject, c.pick(t, mode, params.String(modeList.member))
+	return c.pick(t, mode, params, modeList.member)
 }
 
 func (c *client) setModel(id []byte, params *jsonx.Object) ([]byte, error) {
@@ -131,7 +137,7 @@ func (c *client) setModel(id []byte, params *jsonx.Object) ([]byte, error) {
 	i := codec.FindSetting(settings, model.ModelSetting)
 	switch {
 	case i >= 0 && (!c.local || codec.CheckPick(settings[i], value) == nil):
-		return emptyObject, c.pick(t, settings[i], value)
+		return c.pick(t, settings[i], params, modelList.member)
 	case c.local: // codex-acp lists other names for this method than for its config option
 		return nil, c.relay(methodSetModel, id, params)
 	default:
@@ -139,19 +145,20 @@ func (c *client) setModel(id []byte, params *jsonx.Object) ([]byte, error) {
 	}
 }
 
-// pick changes a setting at once, even during a turn.
-func (c *client) pick(t *thread, setting model.Setting, value string) error {
+// pick changes a setting to a member of params at once, even during a turn. It returns a result with the agent's _meta.
+func (c *client) pick(t *thread, setting model.Setting, params *jsonx.Object, member string) ([]byte, error) {
+	value := jsonx.ToText(params.Peek(member))
 	if err := codec.CheckPick(setting, value); err != nil {
-		return err
+		return nil, err
 	}
 	ctx, cancel := c.opening()
 	defer cancel()
-	t.mu.Lock()
-	picks := maps.Clone(t.picks)
-	t.mu.Unlock()
-	picks[setting.ID] = value
-	if _, err := c.fetchSession(ctx, t, picks); err != nil {
-		return err
+	req := c.request(t)
+	req.Picks[setting.ID] = value
+	req.Native = codec.Extra(protocol, jsonx.Open(nil).String("id", setting.ID).Raw("_meta", foreignMeta(params)).Close())
+	session, err := c.fetchSession(ctx, t, req)
+	if err != nil {
+		return nil, err
 	}
 	t.mu.Lock()
 	if now := t.picks[setting.ID]; now == "" || now == setting.Value { // unless the agent has named the value in its own way
@@ -160,5 +167,5 @@ func (c *client) pick(t *thread, setting model.Setting, value string) error {
 	t.mu.Unlock()
 	c.later(func() { c.showChanges(t) })
 	c.flush()
-	return nil
+	return jsonx.Open(nil).Raw("_meta", jsonx.Parse(session.Extra.For(protocol)).Peek("changeMeta")).Close(), nil
 }

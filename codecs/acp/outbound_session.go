@@ -24,6 +24,15 @@ func (a *agent) acquire(ctx context.Context, call model.Call) (*link, error) {
 	return a.Acquire(ctx)
 }
 
+// enter is acquire for a call that needs a session, and also returns the folder for that.
+func (a *agent) enter(ctx context.Context, call model.Call, at checkpoint) (l *link, cwd string, err error) {
+	if cwd, err = a.target.Folder(call, at.Cwd, a.Local()); err != nil {
+		return nil, "", err
+	}
+	l, err = a.acquire(ctx, call)
+	return l, cwd, err
+}
+
 // localPeer returns the client whose files and terminals the agent may use, or nil.
 func (a *agent) localPeer() *model.Peer { return a.editor.Load() }
 
@@ -38,20 +47,24 @@ func (a *agent) Session(ctx context.Context, call model.Call) (model.Session, er
 	defer a.Release()
 	s.changing.Lock()
 	defer s.changing.Unlock()
-	if err = s.correct(ctx); err == nil {
-		err = s.pickForGood(ctx, call.Picks)
+	if err := s.correct(ctx); err != nil {
+		return model.Session{}, err
 	}
-	return s.view(codec.IsLocal(call)), err
+	change := jsonx.Parse(call.Native.For(protocol)) // see [client.pick]
+	if change.String("id") == "" {
+		err = s.pickForGood(ctx, call.Picks)
+		return s.view(codec.IsLocal(call)), err
+	}
+	meta, err := s.pickAsAsked(ctx, call.Picks, change.String("id"), change.Value("_meta"))
+	session := s.view(codec.IsLocal(call))
+	session.Extra = codec.Extra(protocol, jsonx.Open(nil).Raw("changeMeta", meta).Merge(session.Extra.For(protocol)).Close())
+	return session, err
 }
 
 // open returns the session of a call's thread, whether or not a run has it. Unless it fails, Release must follow.
 func (a *agent) open(ctx context.Context, call model.Call) (s *session, err error) {
 	at := readCheckpoint(call.Checkpoint)
-	cwd, err := a.target.Folder(call, at.Cwd, a.Local())
-	if err != nil {
-		return nil, err
-	}
-	l, err := a.acquire(ctx, call)
+	l, cwd, err := a.enter(ctx, call, at)
 	if err != nil {
 		return nil, err
 	}
@@ -154,11 +167,7 @@ func (a *agent) remember(s *session) {
 
 func (a *agent) Fork(ctx context.Context, call model.Call) (model.JSON, error) {
 	at := readCheckpoint(call.Checkpoint)
-	cwd, err := a.target.Folder(call, at.Cwd, a.Local())
-	if err != nil {
-		return nil, err
-	}
-	l, err := a.acquire(ctx, call)
+	l, cwd, err := a.enter(ctx, call, at)
 	if err != nil {
 		return nil, err
 	}

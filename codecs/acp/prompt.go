@@ -23,14 +23,12 @@ func (r *run) prompt(ctx context.Context, call model.Call) error {
 	if err := codec.CheckCommand(call); err != nil {
 		return err
 	}
-	cwd, err := a.target.Folder(call, at.Cwd, a.Local())
+	l, cwd, err := a.enter(ctx, call, at)
 	if err != nil {
 		return err
 	}
-	if r.link, err = a.acquire(ctx, call); err != nil {
-		return err
-	}
 	defer a.Release()
+	r.link = l
 	from, err := r.takeSession(ctx, call, cwd, at)
 	if err != nil {
 		return err

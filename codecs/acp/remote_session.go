@@ -17,6 +17,8 @@ import (
 type remoteSession struct {
 	cwd string
 	at  position
+	// cancelled says that the editor has stopped, during a cut, a turn that it did not prompt.
+	cancelled bool
 }
 
 type remoteRequest struct {
@@ -46,8 +48,8 @@ func (r *remote) fromEditor(m *rpc.Message) {
 	case m.Method == "":
 		r.answered(m)
 	case m.ID == nil:
-		for _, request := range r.requests {
-			request.cancelled = request.cancelled || m.Method == methodCancel && request.session == session && request.run != ""
+		if m.Method == methodCancel {
+			r.noteCancel(session)
 		}
 		r.toBridge(requestLine(nil, m.Method, m.Params))
 	default:
@@ -66,6 +68,19 @@ func (r *remote) fromEditor(m *rpc.Message) {
 			r.sessions[session] = &remoteSession{cwd: params.String("cwd")}
 		}
 		r.send(request)
+	}
+}
+
+// noteCancel keeps a cancel, to be sent after a cut.
+func (r *remote) noteCancel(session string) {
+	prompted := false
+	for _, request := range r.requests {
+		if request.session == session && request.run != "" {
+			request.cancelled, prompted = true, true
+		}
+	}
+	if s := r.sessions[session]; s != nil && !prompted && r.socket == nil {
+		s.cancelled = true
 	}
 }
 
@@ -242,6 +257,10 @@ func (r *remote) connected(socket rpc.Stream) {
 		}
 		if !opening {
 			r.toBridge(requestLine(ownID, methodResume, about(id).String("cwd", s.cwd).Array("mcpServers", nil).Raw("_meta", noted.meta()).Close()))
+		}
+		if s.cancelled {
+			s.cancelled = false
+			r.toBridge(requestLine(nil, methodCancel, about(id).Close()))
 		}
 	}
 	for _, request := range r.requests {

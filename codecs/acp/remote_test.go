@@ -14,6 +14,7 @@ import (
 	"agentbridge/internal/codec"
 	"agentbridge/internal/config"
 	"agentbridge/internal/testkit/codectest"
+	"agentbridge/internal/testkit/wait"
 	"agentbridge/model"
 )
 
@@ -53,6 +54,32 @@ func (n *network) carry(ctx context.Context, near net.Conn) {
 	}
 }
 
+func (n *network) leadTo(server *rig) {
+	far, _ := url.Parse(server.url)
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.to = far.Host
+}
+
+// newLaptop returns a bridge whose agent is at the other end of the network.
+func (n *network) newLaptop(t *testing.T) *rig {
+	t.Helper()
+	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() {
+		_ = listener.Close()
+		n.set(true)
+	})
+	go func() {
+		for near, err := listener.Accept(); err == nil; near, err = listener.Accept() {
+			n.carry(t.Context(), near)
+		}
+	}()
+	return rigAt(t, codec.Target{Address: "ws://" + listener.Addr().String() + "/agents/a/acp"})
+}
+
 // A job is a remote agent that says "one", waits to be let go, says "two", and asks for an approval.
 type job struct {
 	*rig
@@ -83,26 +110,10 @@ func newJob(t *testing.T) *job {
 	data := t.TempDir()
 	j.serve = func() {
 		j.rig = rigFor(t, bridge.Agent{Agent: script}, config.Agent{}, data)
-		far, _ := url.Parse(j.url)
-		j.mu.Lock()
-		defer j.mu.Unlock()
-		j.to = far.Host
+		j.leadTo(j.rig)
 	}
 	j.serve()
-	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() {
-		_ = listener.Close()
-		j.set(true)
-	})
-	go func() {
-		for near, err := listener.Accept(); err == nil; near, err = listener.Accept() {
-			j.carry(t.Context(), near)
-		}
-	}()
-	j.laptop = rigAt(t, codec.Target{Address: "ws://" + listener.Addr().String() + "/agents/a/acp"})
+	j.laptop = j.newLaptop(t)
 	return j
 }
 
@@ -110,6 +121,14 @@ func (j *job) start() editor {
 	e := editor{url: j.laptop.url + overStdio}.connect(j.T, `{}`)
 	e.session = sessionIn(e.Call(methodNew, in("/work")))
 	e.prompt("deploy", `"one"`)
+	return e
+}
+
+// untilAsked runs the job until the editor has its question.
+func (j *job) untilAsked() editor {
+	e := j.start()
+	close(j.goOn)
+	e.Until(methodPermission)
 	return e
 }
 
@@ -147,9 +166,7 @@ func TestAnApprovalThatIsRaisedDuringACutArrives(t *testing.T) {
 func TestAnAnswerThatIsGivenDuringACutArrives(t *testing.T) {
 	t.Parallel()
 	j := newJob(t)
-	e := j.start()
-	close(j.goOn)
-	e.Until(methodPermission)
+	e := j.untilAsked()
 	j.set(true)
 	e.Send(`{"jsonrpc":"2.0","id":1,"result":` + picked("allow") + `}`)
 	j.set(false)
@@ -159,9 +176,7 @@ func TestAnAnswerThatIsGivenDuringACutArrives(t *testing.T) {
 func TestAnAnswerThatIsGivenWhileTheServerStopsArrives(t *testing.T) {
 	t.Parallel()
 	j := newJob(t)
-	e := j.start()
-	close(j.goOn)
-	e.Until(methodPermission)
+	e := j.untilAsked()
 	j.stop()
 	e.Send(`{"jsonrpc":"2.0","id":1,"result":` + picked("allow") + `}`)
 	time.Sleep(3 * firstLook) // the connection outlasts the store
@@ -180,9 +195,7 @@ func TestAWrongAddressIsExplained(t *testing.T) {
 func TestAQuestionThatWasAnsweredDuringACutIsTakenBack(t *testing.T) {
 	t.Parallel()
 	j := newJob(t)
-	e := j.start()
-	close(j.goOn)
-	e.Until(methodPermission)
+	e := j.untilAsked()
 	j.set(true)
 	j.approve(e)
 	j.set(false)
@@ -198,8 +211,39 @@ func TestACancelDuringACutStopsTheJob(t *testing.T) {
 	j := newJob(t)
 	e := j.start()
 	j.set(true)
-	e.Send(`{"jsonrpc":"2.0","method":"session/cancel","params":{"sessionId":"` + e.session + `"}}`)
+	e.cancel()
 	j.set(false)
 	expect(t, e.Until("stopReason"), `"cancelled"`)
 	j.turn(e.session, 0, bridge.Cancelled)
+}
+
+func TestACancelDuringACutStopsAJobThatWasLoaded(t *testing.T) {
+	t.Parallel()
+	j := newJob(t)
+	e := j.start()
+	e.Close()
+	e = e.connect(t, `{}`)
+	e.Call(methodLoad, e.params(`"cwd":"/work"`))
+	j.set(true)
+	time.Sleep(5 * firstRedial) // the laptop notices
+	e.cancel()
+	j.set(false)
+	j.turn(e.session, 0, bridge.Cancelled)
+}
+
+func TestAChangeOfModeDuringACutArrives(t *testing.T) {
+	t.Parallel()
+	var n network
+	server := newRig(t, `{}`, config.Agent{Modes: []string{"ask"}})
+	n.leadTo(server)
+	e, _ := n.newLaptop(t).editor(overStdio, `{}`, in("/"))
+	e.do(laterOn(toAsk)...)
+	n.set(true)
+	wait.Long(t, "the agent has switched", func() bool {
+		session, _ := server.bridge.Session(t.Context(), bridge.Request{Agent: "a", Request: model.Request{ThreadID: e.session}})
+		mode, _ := modeOf(session)
+		return mode.Value == "ask"
+	})
+	n.set(false)
+	e.Until(`"currentModeId":"ask"`)
 }

@@ -139,17 +139,22 @@ func (r *run) follow(ctx context.Context, prompt *rpc.Pending) error {
 	if r.prompted && r.response.err == nil {
 		end = d.end(r.response.result)
 	}
-	r.session.leaveRunning(d.unfinished(), end.Outcome != model.Finished || d.refused)
+	stopped := end.Outcome != model.Finished || d.refused
+	r.session.leaveRunning(d.unfinished(), stopped)
 	if err == nil && r.prompted && r.response.err != nil {
 		err = r.link.explain(r.response.err)
 	}
 	if err == nil {
 		err = r.checkSettings(ctx)
 	}
-	if err == nil {
-		d.emit(end)
+	if err != nil {
+		return err
 	}
-	return err
+	if !stopped {
+		d.leaveRunning()
+	}
+	d.emit(end)
+	return nil
 }
 
 func (r *run) prepareDecoder(ctx context.Context) {

@@ -327,6 +327,7 @@ func (s *session) prepare(ctx context.Context) error {
 	}
 	s.mu.Lock()
 	s.open = true
+	s.noteLateSettings()
 	s.mu.Unlock()
 	l := s.link
 	l.mu.Lock()

@@ -156,6 +156,34 @@ func TestARefusalsReasonIsReportedAsLost(t *testing.T) {
 	}
 }
 
+func TestAFormIsAcceptedOnlyByAYes(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, `{}`, config.Agent{})
+	const empty, box = `{"properties":{}}`, `{"properties":{"sure":{"type":"boolean"}}}`
+	for _, tc := range [][3]string{
+		{empty, `{}`, "accept"}, {empty, `"yes"`, "accept"}, {empty, `{"approved":true}`, "accept"},
+		{empty, `"don't do that"`, "decline"}, {"null", `"wait, why?"`, "decline"}, {`{}`, `{"decision":"reject"}`, "decline"},
+		{box, `{"sure":true}`, "accept"}, {box, `{"approved":false,"reason":"later"}`, "decline"},
+	} {
+		answer := model.Answer{Ask: r.send("one", "form "+tc[0]).Asks[0], Value: model.JSON(tc[1])}
+		if got := r.finish(r.start("one", "", answer)).text; !strings.Contains(got, tc[2]) {
+			t.Errorf("%s to %s is %s", tc[1], tc[0], got)
+		}
+	}
+	r.send("one", "form null")
+	expect(t, r.send("one", "yes").text, "accept")
+}
+
+func TestASettingThatTheAgentListsLateHasAUsualValue(t *testing.T) {
+	t.Parallel()
+	listed := func(value string) string {
+		return `{"sessionUpdate":"config_option_update","configOptions":[{"id":"care","category":"mode","currentValue":"` + value + `","options":[{"value":"much"},{"value":"none"}]}]}`
+	}
+	r := newRig(t, `{}`, config.Agent{})
+	expect(t, r.send("one", listed("much")).failure(), "no failure", "!put back")
+	expect(t, r.send("one", listed("none")).text, `put back to "much"`)
+}
+
 const tokensOfQwen = `{"sessionUpdate":"agent_message_chunk","content":{"type":"text","text":""},"_meta":{"usage":{"inputTokens":12},"durationMs":9}}`
 
 func TestQwenCodesHabits(t *testing.T) {

@@ -71,10 +71,16 @@ func (s *session) setting(key string) (model.Setting, bool) {
 	return s.state.find(key)
 }
 
-// set changes a setting, by its own method if it has one.
 func (s *session) set(ctx context.Context, setting model.Setting, value string) error {
+	_, err := s.setWith(ctx, setting, value, nil)
+	return err
+}
+
+// setWith changes a setting, by its own method if it has one. It takes the _meta of the request, and returns that of the result.
+func (s *session) setWith(ctx context.Context, setting model.Setting, value string, meta []byte) ([]byte, error) {
 	s.mu.Lock()
 	method := s.state.byMethod[setting.ID]
+	s.state.own.ModeMeta, s.state.own.OptionsMeta = nil, nil // they were about an earlier change
 	s.mu.Unlock()
 	params := about(s.id)
 	switch {
@@ -87,7 +93,7 @@ func (s *session) set(ctx context.Context, setting model.Setting, value string) 
 	default:
 		method, params = methodSetOption, params.String("configId", setting.ID).String("value", value)
 	}
-	sent := params.Close()
+	sent := params.Raw("_meta", meta).Close()
 	capture.From(ctx).Request(method, sent)
 	var result model.JSON
 	err := s.link.call(ctx, method, sent, &result)
@@ -97,6 +103,7 @@ func (s *session) set(ctx context.Context, setting model.Setting, value string) 
 		s.doubt = s.doubt || ctx.Err() != nil // it may have been carried out all the same
 	case len(jsonx.Objects(options)) > 0:
 		s.state.takeOptions(options)
+		s.noteLateSettings()
 		// An agent may answer with its own name for a model.
 		if now, _ := s.state.find(setting.ID); now.Value != setting.Value && now.Value != value {
 			put(&s.aliases, now.Value, value)
@@ -106,7 +113,25 @@ func (s *session) set(ctx context.Context, setting model.Setting, value string) 
 	}
 	s.mu.Unlock()
 	s.publish()
-	return err
+	return foreignMeta(jsonx.Parse(result)), err
+}
+
+// noteLateSettings gives a usual value to a mode or a model that the agent lists only once the session is open. It needs the session's lock.
+func (s *session) noteLateSettings() {
+	config := s.link.agent.target.Settings
+	for _, setting := range s.state.Settings {
+		if !s.open || !isLimited(setting) || s.picks.Usual[setting.ID] != "" {
+			continue
+		}
+		usual := setting.Value
+		switch {
+		case setting.Category == model.ModeSetting && config.Mode != "" && slices.Contains(codec.Values(setting), config.Mode):
+			usual = config.Mode
+		case setting.Category == model.ModelSetting && len(config.Models) > 0 && !slices.Contains(config.Models, usual):
+			usual = cmp.Or(config.Model, config.Models[0])
+		}
+		put(&s.picks.Usual, setting.ID, usual)
+	}
 }
 
 // configure gives a session that has just been opened the mode and the model of the config.
@@ -195,6 +220,24 @@ func (s *session) pickForGood(ctx context.Context, wanted map[string]string) err
 		delete(s.picks.Undo, key)
 		return setting.ID != "" && codec.CheckPick(setting, value) == nil, nil
 	})
+}
+
+// pickAsAsked is pickForGood for a client of ACP, whose request to change the setting id reaches the agent with its _meta. It returns that of the result.
+func (s *session) pickAsAsked(ctx context.Context, wanted map[string]string, id string, meta []byte) ([]byte, error) {
+	earlier := maps.Clone(wanted)
+	delete(earlier, id)
+	if err := s.pickForGood(ctx, earlier); err != nil {
+		return nil, err
+	}
+	s.mu.Lock()
+	setting, found := s.state.find(id)
+	allowed := found && codec.CheckPick(s.limit(setting, s.local), wanted[id]) == nil
+	delete(s.picks.Undo, id)
+	s.mu.Unlock()
+	if !allowed {
+		return nil, nil
+	}
+	return s.setWith(ctx, setting, wanted[id], meta)
 }
 
 // pick changes the settings that admit lets through, which it calls with the session's

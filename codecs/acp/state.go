@@ -25,8 +25,8 @@ type ownSession struct {
 	Modes    model.JSON
 	Models   model.JSON
 	Commands model.JSON
-	// Meta came with the session, and CommandsMeta with its commands.
-	Meta, CommandsMeta model.JSON
+	// Meta came with the session, and the others with the last update of their sort.
+	Meta, CommandsMeta, ModeMeta, OptionsMeta model.JSON
 }
 
 // A list is one of the two older forms of a setting.
@@ -93,7 +93,7 @@ func readOption(option *jsonx.Object) (_ model.Setting, ok bool) {
 		setting.Category = cmp.Or(setting.Category, id)
 	}
 	add := func(entry *jsonx.Object, group string) {
-		if value := entry.String("value"); value != "" {
+		if value, isText := jsonx.Unquote(entry.Peek("value")); isText {
 			setting.Choices = append(setting.Choices, model.Choice{Value: value, Name: entry.String("name"), Description: entry.String("description"), Group: group})
 		}
 	}
@@ -114,7 +114,7 @@ func (st *state) find(key string) (setting model.Setting, found bool) {
 }
 
 func (st *state) setValue(key, value string) {
-	if i := codec.FindSetting(st.Settings, key); i >= 0 && value != "" {
+	if i := codec.FindSetting(st.Settings, key); i >= 0 && (value != "" || slices.Contains(codec.Values(st.Settings[i]), "")) {
 		st.Settings = slices.Clone(st.Settings)
 		st.Settings[i].Value = value
 	}
@@ -145,8 +145,11 @@ func (st *state) take(m *message, gemini bool) (changed bool) {
 	case "current_mode_update":
 		u := jsonx.Parse(m.update)
 		st.setValue(st.modeID(), cmp.Or(u.String("currentModeId"), u.String("modeId")))
+		st.own.ModeMeta = u.Value("_meta")
 	case "config_option_update":
-		st.takeOptions(jsonx.Parse(m.update).Value("configOptions"))
+		u := jsonx.Parse(m.update)
+		st.takeOptions(u.Value("configOptions"))
+		st.own.OptionsMeta = u.Value("_meta")
 	case "available_commands_update":
 		st.takeCommands(jsonx.Parse(m.update))
 	case "session_info_update":
@@ -179,6 +182,7 @@ func (st *state) takeUsage(u *jsonx.Object) {
 
 func (o ownSession) extra() *model.Extra {
 	b := jsonx.Open(nil).Raw("configOptions", o.Options).Raw("modes", o.Modes).Raw("models", o.Models)
+	b = b.Raw("modeMeta", o.ModeMeta).Raw("optionsMeta", o.OptionsMeta)
 	return codec.Extra(protocol, b.Raw("availableCommands", o.Commands).Raw("commandsMeta", o.CommandsMeta).Raw("_meta", o.Meta).Close())
 }
 

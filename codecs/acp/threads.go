@@ -98,7 +98,9 @@ func (c *client) add(id string, params *jsonx.Object) (*thread, error) {
 			Changed: func(session model.Session) { c.sessionChanged(t, session) },
 			Began:   func(turn string) { c.agentBegan(t, turn) },
 		})
+		c.threadsMu.Lock()
 		c.threads[id] = t
+		c.threadsMu.Unlock()
 	}
 	var opening []byte
 	if c.local {
@@ -115,7 +117,7 @@ func (c *client) add(id string, params *jsonx.Object) (*thread, error) {
 func (c *client) openAtAgent(t *thread) (model.Session, error) {
 	ctx, cancel := c.opening()
 	defer cancel()
-	session, err := c.fetchSession(ctx, t, c.request(t).Picks)
+	session, err := c.fetchSession(ctx, t, c.request(t))
 	if err == nil {
 		return session, nil
 	}
@@ -131,6 +133,8 @@ func (c *client) openAtAgent(t *thread) (model.Session, error) {
 
 func (c *client) remove(t *thread) {
 	t.stopWatching()
+	c.threadsMu.Lock()
+	defer c.threadsMu.Unlock()
 	delete(c.threads, t.id)
 }
 
