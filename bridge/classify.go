@@ -151,7 +151,7 @@ func (c *classifier) answersInWords(input []model.Message) []model.Answer {
 	}
 	open := c.open
 	if c.req.ByModel {
-		open = slices.DeleteFunc(slices.Clone(open), func(ask model.Ask) bool { return ask.Kind == model.Approval })
+		open = slices.DeleteFunc(slices.Clone(open), model.Ask.Guards)
 	}
 	return model.ReadReplyFrom(c.req.Protocol, open, input[0].Text())
 }

@@ -45,7 +45,7 @@ type Ask struct {
 	// [Call.Wait]. Otherwise it ends its run, and finds the answer in the next Call.
 	Blocking bool
 	// Truthy says that the agent may take any value of this input for a yes, so
-	// [ReadReply] is careful with what it counts as an answer.
+	// [ReadReply] and [Ask.Settle] are careful with what they count as an answer.
 	Truthy bool
 	// OwnForm says that clients of Extra's protocol answer in a form of the agent's
 	// own. What their users type is an answer only if it is a yes or a no.
@@ -109,7 +109,7 @@ func (a Ask) Settle(answer Answer) Answer {
 	answer.Ask, answer.Decision = a, nil
 	if a.Kind != Approval {
 		answer.Verdict = cmp.Or(answer.Verdict, Granted)
-		if a.Truthy && answer.Verdict == Granted && refuses(answer.Value) {
+		if a.Truthy && answer.Verdict == Granted && a.withholds(answer) {
 			answer.Verdict, answer.Value = Declined, nil
 		}
 		return answer

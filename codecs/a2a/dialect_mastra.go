@@ -49,6 +49,7 @@ func mastraAsk(d *decoder, message *a2a.Message) {
 		if schema := []byte(jsonx.ToText(jsonx.Parse(dataOf(message.Parts[i])).Peek("resumeSchema"))); jsonx.Valid(schema) && jsonx.IsObject(schema) {
 			ask.Schema = schema
 		}
+		ask.Truthy = ask.Schema == nil
 	}
 	d.hold(ask)
 	message.Parts = nil

@@ -60,13 +60,14 @@ var graphInterruptID = regexp.MustCompile(`^[0-9a-f]{32}$`)
 // readCommand reads a client's command.resume: one value, or a map of them by the ids of interrupts.
 func readCommand(value model.JSON) (answers []model.Answer) {
 	var byID map[string]model.JSON
-	_ = jsonx.Unmarshal(value, &byID) // any other value is no map
+	ours := &model.Extra{Protocol: protocol, Value: model.JSON(`{"command":true}`)} // the app knows what its graph wants
+	_ = jsonx.Unmarshal(value, &byID)                                               // any other value is no map
 	ids := slices.Sorted(maps.Keys(byID))
 	if len(ids) == 0 || slices.ContainsFunc(ids, func(id string) bool { return !graphInterruptID.MatchString(id) }) {
-		return withDecisions(model.Answer{Value: value})
+		return withDecisions(model.Answer{Value: value, Extra: ours})
 	}
 	for _, id := range ids {
-		answers = append(answers, withDecisions(model.Answer{Ask: model.Ask{ID: id}, Value: byID[id]})...)
+		answers = append(answers, withDecisions(model.Answer{Ask: model.Ask{ID: id}, Value: byID[id], Extra: ours})...)
 	}
 	return answers
 }

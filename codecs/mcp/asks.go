@@ -42,7 +42,7 @@ func (d *delegation) ask(ctx context.Context, run *bridge.Run, e *encoder, end m
 			refused = append(refused, model.Answer{Ask: ask, Verdict: model.Dismissed})
 		case d.elicits(ask):
 			forms = append(forms, ask)
-		case ask.Kind == model.Approval && !d.modelApproves():
+		case ask.Guards() && !d.modelApproves():
 			run.Report(model.Report{Kind: model.Loss, Code: model.AskDismissed, Detail: "the host cannot elicit " + ask.ID})
 			refused = append(refused, model.Answer{Ask: ask, Verdict: model.Declined, Reason: nobodyToAsk})
 		}

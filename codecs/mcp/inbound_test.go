@@ -191,6 +191,29 @@ func TestTheModelsYesApprovesNothing(t *testing.T) {
 	}
 }
 
+func TestAModelAnswersNoQuestionThatMayBeAGate(t *testing.T) {
+	gate := model.Ask{ID: "q", Kind: model.Input, Prompt: "Refund A1?", Truthy: true}
+	session := connect(t, serve(t, asker(gate)), "", sdk.ClientOptions{})
+	if r := delegate(t, session, object{"task": "go"}); r.answer != "Asking. declined" || !strings.Contains(r.ownWords, "Refund A1?") {
+		t.Errorf("got %+v", r)
+	}
+
+	session = connect(t, serve(t, asker(gate)), "", sdk.ClientOptions{
+		ElicitationHandler: always(sdk.ElicitResult{}), MultiRoundTrip: &sdk.MultiRoundTripOptions{Disabled: true},
+	})
+	delegate(t, session, object{"task": "go", "thread": "t"})
+	if r := delegate(t, session, object{"task": "yes", "thread": "t"}); r.answer != "dismissed" {
+		t.Errorf("got %+v", r)
+	}
+
+	gate.Prompt = "Which order?"
+	session = connect(t, serve(t, asker(gate)), "", sdk.ClientOptions{})
+	delegate(t, session, object{"task": "go", "thread": "t"})
+	if r := delegate(t, session, object{"task": "A1", "thread": "t"}); r.answer != `granted "A1"` {
+		t.Errorf("got %+v", r)
+	}
+}
+
 func TestUnfinishedCallIsCollected(t *testing.T) {
 	inEachRevision(t, func(t *testing.T, revision string) {
 		release := make(chan struct{})
