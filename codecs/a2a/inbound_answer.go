@@ -1,7 +1,6 @@
 package a2a
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 
@@ -76,72 +75,6 @@ func valueIn(message *a2a.Message) (value model.JSON, words string, isData bool)
 		return text, "", isData
 	}
 	return value, string(text), isData
-}
-
-// approvalsBy answers the open approvals, or the one that the value names, if it is a clear yes or no.
-func approvalsBy(value model.JSON, asks []model.Ask, words string) (answers []model.Answer) {
-	verdict, fields := verdictIn(value), jsonx.Parse(value)
-	answer := model.Answer{Verdict: verdict, Value: fields.Value("editedArgs")}
-	switch {
-	case verdict == "":
-		return nil
-	case verdict != model.Granted:
-		answer.Value, answer.Reason = nil, cmp.Or(fields.String("reason"), words)
-	case words != "" && verdictOf(words) != model.Granted:
-		return nil // they may take it back, or set a condition
-	case slices.ContainsFunc([]string{"args", "arguments", "input"}, func(name string) bool { return fields.Value(name) != nil }):
-		return nil // it may approve other input than the call has
-	}
-	named := cmp.Or(fields.String("approvalId"), fields.String("toolCallId"), fields.String("id"))
-	for _, ask := range asks {
-		if ask.Kind == model.Approval && (named == "" || named == ask.ID || named == ask.Call.ID) {
-			answer.Ask.ID = ask.ID
-			answers = append(answers, answer)
-		}
-	}
-	return answers
-}
-
-var (
-	yesWords = []string{"yes", "true", "approve", "approved", "accept", "accepted", "allow", "allowed", "confirm", "confirmed", "grant", "granted"}
-	noWords  = []string{"no", "false", "deny", "denied", "reject", "rejected", "decline", "declined", "refuse", "refused", "cancel", "cancelled", "canceled"}
-	// verdictMembers hold a verdict, as do those that are named by one of the words above.
-	verdictMembers = []string{"decision", "action", "answer", "response", "approval", "confirmation", "value", "result"}
-)
-
-func verdictOf(word string) model.Verdict {
-	switch word = strings.ToLower(strings.Trim(word, " .!\n")); {
-	case slices.Contains(yesWords, word):
-		return model.Granted
-	case slices.Contains(noWords, word):
-		return model.Declined
-	default:
-		return ""
-	}
-}
-
-// verdictIn reads true, "yes", {"approved": true}, {"decision": "reject"} and their like.
-// It returns nothing if members disagree, or if one that should be a verdict is none.
-func verdictIn(value model.JSON) model.Verdict {
-	if !jsonx.IsObject(value) {
-		return verdictOf(jsonx.ToText(value))
-	}
-	said := map[model.Verdict]bool{}
-	for name, member := range members(value) {
-		content, _ := member.(model.JSON)
-		switch named := verdictOf(name); {
-		case named == model.Granted || slices.Contains(verdictMembers, strings.ToLower(name)):
-			said[verdictIn(content)] = true
-		case named == model.Declined && string(content) != "false":
-			said[model.Declined] = true
-		}
-	}
-	for verdict := range said {
-		if len(said) == 1 {
-			return verdict
-		}
-	}
-	return ""
 }
 
 // isADK reports whether a message is from ADK's client, which marks it with its session.

@@ -20,11 +20,14 @@ func TestOnlyAClearYesApproves(t *testing.T) {
 		model.Granted: {
 			`true`, `"Yes"`, `{"approved":true}`, `{"confirmed":true,"note":"no hurry"}`, `{"decision":"approve"}`,
 			`{"approved":true,"toolCallId":"c"}`, `{"response":{"confirmed":true}}`, `{"approved":true,"rejected":false}`,
+			`{"decision_type":"approve"}`, `{"status":"approved"}`, `{"type":"tool_approval","approved":true}`, `{"action":"accept","content":{}}`,
 		},
 		model.Declined: {`false`, `{"approved":false}`, `{"approved":"false"}`, `{"action":"reject"}`, `{"denied":true}`},
 		"": {
 			`{}`, `1`, `[true]`, `{"approved":null}`, `{"approved":"maybe"}`, `{"denied":false}`, `{"approved":true,"confirmed":false}`,
 			`{"approved":true,"rejected":true}`, `{"approved":true,"toolCallId":"other"}`, `{"approved":true,"args":{}}`, `{"colour":"yes"}`,
+			`{"action":"accept","content":{"approved":false}}`, `{"result":true,"status":"denied"}`, `{"approved":true,"updatedInput":{"n":2}}`,
+			`{"approved":true,"tool_call_id":"other"}`, `{"approved":true,"tool":"other"}`, `{"approved":true,"decisions":[{"type":"reject"}]}`,
 		},
 	} {
 		for _, value := range values {
@@ -38,6 +41,21 @@ func TestOnlyAClearYesApproves(t *testing.T) {
 		}
 	}
 	same(t, len(approvalsBy(model.JSON(`true`), asks, "but only on Monday")), 0)
+}
+
+func TestAYesToOneCallApprovesNoOther(t *testing.T) {
+	asks := []model.Ask{
+		{ID: "q", Kind: model.Approval, Call: model.ToolCallContext{ID: "c", Name: "read"}},
+		{ID: "r", Kind: model.Approval, Call: model.ToolCallContext{ID: "d", Name: "wipe"}},
+	}
+	for _, value := range []string{
+		`{"approved":true,"tool_call_id":"c"}`, `{"approved":true,"request":"q"}`, `{"approved":true,"toolName":"read"}`, `{"response":{"approved":true,"id":"q"}}`,
+	} {
+		if answers := approvalsBy(model.JSON(value), asks, ""); len(answers) != 1 || answers[0].Ask.ID != "q" {
+			t.Errorf("%s is read as %s", value, codectest.Show(answers))
+		}
+	}
+	same(t, string(approvalsBy(model.JSON(`{"approved":true,"edited_args":{"n":2}}`), asks[:1], "")[0].Value), `{"n":2}`)
 }
 
 func TestADataPartApprovesOnce(t *testing.T) {
