@@ -20,6 +20,8 @@ type checkpoint struct {
 	// Paused says that the next message goes to Task, and Continued that one has.
 	Paused    bool `json:"paused,omitzero"`
 	Continued bool `json:"continued,omitzero"`
+	// Failed says that the agent has answered a message to Task with an error.
+	Failed bool `json:"failed,omitzero"`
 	// Dialect is the framework that the agent was seen to be built with.
 	Dialect string `json:"dialect,omitzero"`
 	// Lost says that the context is of no more use, so the next message starts another.

@@ -152,7 +152,7 @@ func (d *decoder) accept(event a2a.Event) {
 		return
 	}
 	d.at.Task, d.at.Context = cmp.Or(info.TaskID, d.at.Task), cmp.Or(info.ContextID, d.at.Context)
-	d.at.Paused, d.at.Continued = false, d.continued
+	d.at.Paused, d.at.Continued, d.at.Failed = false, d.continued, false
 	d.emit(d.at.event())
 	if !d.accepted {
 		var n note

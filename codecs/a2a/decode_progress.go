@@ -22,10 +22,19 @@ const progressActivity = "progress"
 // progress is the latest line, for as long as it may yet turn out to begin the answer.
 type progress struct{ text, messageID string }
 
-// progressLine is one short line that trails off, or begins like "Searching the timetable".
-var progressLine = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`^[^\s.…][^\n]{0,200}(\.\.\.|…)$|^\p{Lu}\p{Ll}+ing [^\n.!?,]{0,100}[^\s!?,]$`)
-})
+var (
+	trailsOff = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[^\s.…][^\n]{0,200}(\.\.\.|…)$`) })
+	saysDoing = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^\p{Lu}\p{Ll}+ing [^\n.!?,]{0,100}[^\s!?,]$`) })
+	// states finds a sentence that only begins so: "Shipping is free", "Booking confirmed", "Nothing matches".
+	states = regexp.MustCompile(`^(\w*thing|During) |^\S+ \w+ed\b|^(\S+ ){1,2}(is|are|was|were|has|have|will|costs|takes)\b`)
+	// breaksOff finds the end of a chunk that is cut before a value, as in "Refunding you $".
+	breaksOff = regexp.MustCompile(`\s[^\pL\pN\p{So}]$`)
+)
+
+// isProgressLine is true of one short line that trails off, or is like "Searching the timetable".
+func isProgressLine(line string) bool {
+	return trailsOff().MatchString(line) || saysDoing().MatchString(line) && !states.MatchString(line) && !breaksOff.MatchString(line)
+}
 
 // takeProgress shows the message of a working task as progress, and reports whether it is.
 // again says that it has the id of the message before.
@@ -34,12 +43,12 @@ func (d *decoder) takeProgress(message *a2a.Message, again bool) bool {
 		return false
 	}
 	line := message.Parts[0].Text()
-	if d.progress.text != "" && continues(line) && !progressLine().MatchString(line) {
+	if d.progress.text != "" && continues(d.progress.text, line) && !isProgressLine(line) {
 		d.promoteProgress()
 		return false
 	}
 	spoken := d.spoken[0]
-	if !progressLine().MatchString(line) || spoken != nil && (again || !areApart(spoken.whole.String(), line)) {
+	if !isProgressLine(line) || spoken != nil && (again || !areApart(spoken.whole.String(), line)) {
 		d.progress = progress{}
 		return false
 	}
@@ -59,9 +68,10 @@ func (d *decoder) promoteProgress() {
 }
 
 // continues reports whether a text can only be the next chunk of a sentence.
-func continues(text string) bool {
+func continues(before, text string) bool {
+	last, _ := utf8.DecodeLastRuneInString(before)
 	first, _ := utf8.DecodeRuneInString(text)
-	return unicode.IsSpace(first) || unicode.IsLower(first) || strings.ContainsRune(".,;:!?", first)
+	return unicode.IsSpace(first) || unicode.IsLower(first) || strings.ContainsRune(".,;:!?'’)", first) || unicode.IsDigit(last) && unicode.IsDigit(first)
 }
 
 // areApart reports whether two texts are whole messages, and not chunks of one: the first

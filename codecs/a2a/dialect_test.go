@@ -17,6 +17,9 @@ func TestProgressAndDraftsAreNotTheAnswer(t *testing.T) {
 	for name, test := range map[string]struct{ reply, want string }{
 		"lines of progress":         {sse(working("1", "Searching the timetable"), working("2", "Almost there…"), chunk("a", says("At 9."), ""), completed), "At 9."},
 		"a chunk that looks so":     {sse(working("1", "Working late"), working("2", " is bad."), completed), "Working late is bad."},
+		"a chunk cut before a sum":  {sse(working("1", "Refunding you $"), working("2", "5 now."), completed), "Refunding you $5 now."},
+		"a chunk cut in a number":   {sse(working("1", "Refunding you 1"), working("2", "5 euros."), completed), "Refunding you 15 euros."},
+		"a statement that looks so": {sse(working("1", "Booking confirmed for 9am."), status("COMPLETED", "2", says("Bye."))), "Booking confirmed for 9am.Bye."},
 		"nothing but progress":      {sse(working("1", "Well..."), completed), "Well..."},
 		"the last message again":    {sse(working("1", "Let me "), working("2", "see."), working("3", "It is "), working("4", "91."), chunk("a", says(`It is 91.\n`), ""), completed), "Let me see.It is 91."},
 		"drafts that do not append": {sse(chunk("d", draft("A "), ""), chunk("d", draft("coat."), ""), chunk("a", says("A coat."), ""), completed), "A coat."},
@@ -43,6 +46,16 @@ func TestKagentIsAskedAndAnsweredInItsOwnKeys(t *testing.T) {
 	same(t, strings.Contains(requests()[1], "Never mind.") || strings.Contains(requests()[2], "taskId"), false)
 }
 
+func TestANoDoesNotResumeAToolOfMastras(t *testing.T) {
+	address, requests := canned(t, sse(status("INPUT_REQUIRED", "m", says("Refund?")+
+		`,{"data":{"suspendPayload":{"toolCallId":"c","toolName":"refund","suspendPayload":{}}}}`)), sse(completed))
+	agent := codectest.Dial(t, Codec, address)
+	log, at := drive(agent.Run(t.Context(), calling("Refund it.", nil)), nil, nil)
+	drive(agent.Run(t.Context(), model.Call{Checkpoint: at, Answers: model.ReadReply(log[len(log)-1].(model.End).Asks, "no")}), nil, nil)
+	same(t, len(requests()), 2)
+	contains(t, requests()[1], "tasks/cancel")
+}
+
 func TestALostContextIsReplaced(t *testing.T) {
 	address, requests := canned(t, `{"error":{"code":-32603,"message":"Task not found: t"}}`, sse(chunk("a", says("Hi."), ""), completed))
 	earlier := model.Message{Role: model.User, Parts: []model.Part{model.Text{Text: "Before."}}}
@@ -51,6 +64,17 @@ func TestALostContextIsReplaced(t *testing.T) {
 	same(t, gist(log), "Hi. [finished]")
 	contains(t, requests()[1], "user: Before.")
 	same(t, strings.Contains(requests()[1], "gone"), false)
+}
+
+func TestATaskThatOnlyFailsIsGivenUp(t *testing.T) {
+	address, requests := canned(t, `{"error":{"code":-32603,"message":"'NoneType' object has no attribute 'status'"}}`)
+	agent, at := codectest.Dial(t, Codec, address), checkpoint{Context: "kept", Task: "t", Paused: true}.event().Value
+	for i, namesTask := range []bool{true, true, false} {
+		_, at = drive(agent.Run(t.Context(), calling("Berlin.", at)), nil, nil)
+		same(t, len(requests()), i+1)
+		contains(t, requests()[i], `"kept"`)
+		same(t, strings.Contains(requests()[i], "taskId"), namesTask)
+	}
 }
 
 func TestAWrongCardFallsBackToWhatAnswers(t *testing.T) {

@@ -2,6 +2,7 @@ package a2a
 
 import (
 	"context"
+	"net/http"
 	"regexp"
 	"slices"
 	"sync"
@@ -41,6 +42,9 @@ func (r *run) start(ctx context.Context) error {
 	ended := at.Paused && hasCode(err, codeUnsupported, codeInvalidRequest, codeInvalidParams)
 	lost := !afresh && isLost(err)
 	if r.decoder.accepted || !ended && !lost {
+		if at.Paused && hasMessage && !r.decoder.accepted {
+			r.holdAgainstTask(at, asFailure(err))
+		}
 		return r.follow(ctx, err)
 	}
 	if !hasMessage {
@@ -55,6 +59,20 @@ func (r *run) start(ctx context.Context) error {
 		at = checkpoint{Dialect: at.Dialect}
 	}
 	return r.follow(ctx, r.send(ctx, r.call, at, nil, lost))
+}
+
+// holdAgainstTask gives up a task at its second error in a row, whatever the words. The
+// message is not sent again, since the agent may have acted on it, but the next starts another task.
+func (r *run) holdAgainstTask(at checkpoint, failure *model.Error) {
+	if failure == nil || failure.Kind != model.AgentFailed || failure.AgentStatus > http.StatusInternalServerError {
+		return // the agent is not there, or will not serve this caller
+	}
+	if at.Failed {
+		at = at.nextTask()
+	} else {
+		at.Failed = true
+	}
+	r.emit(at.event())
 }
 
 // canResume reports whether the agent has a safe form for the answers.
