@@ -26,6 +26,7 @@ type Normalizer struct {
 
 	run             RunStart
 	accepted, ended bool
+	spoke           bool    // there is text since the last answer
 	owed            bool    // the agent ends its run to get an answer that is there already
 	usage           []Usage // of the endings that were passed over for that reason
 	cost            Cost    // and their cost

@@ -45,7 +45,7 @@ func (n *Normalizer) openPart(text *openText, start TextStart) {
 		kind = "reasoning"
 	}
 	text.id = n.uniqueID(textIDs, cmp.Or(text.key.id, kind))
-	n.openTexts = append(n.openTexts, text)
+	n.openTexts, n.spoke = append(n.openTexts, text), n.spoke || !text.key.reasoning
 	start.ID, start.Key, start.Reasoning, start.Subagent = text.id, text.key.id, text.key.reasoning, text.subagent
 	n.emit(start)
 }

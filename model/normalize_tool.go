@@ -15,6 +15,7 @@ type openCall struct {
 	resent   bool    // the agent is streaming it a second time
 	settled  bool    // its ToolResult has been emitted
 	asked    bool    // the agent has asked about it, so it is not left for the client to run
+	waited   bool    // it was there when an ask was answered
 	answer   *Answer // to its approval, or with the client's result
 }
 
@@ -241,6 +242,10 @@ func (n *Normalizer) ask(ask Ask) {
 func (n *Normalizer) settle(answer Answer) {
 	n.asks = slices.DeleteFunc(n.asks, func(a Ask) bool { return a.ID == answer.Ask.ID })
 	n.ids[usedID{askIDs, answer.Ask.ID}]++
+	n.spoke = false
+	for _, call := range n.callOrder {
+		call.waited = true
+	}
 	if answer.Ask.Call.ID != "" {
 		n.callByID(answer.Ask.Call.ID).answer = &answer
 	}
@@ -269,7 +274,8 @@ func (n *Normalizer) finishCalls(faulty bool) {
 		if call.closed() {
 			continue
 		}
-		call.asked = call.asked || forClient
+		// An agent that has gone on talking since a pause does not wait for a call from before it.
+		call.asked = call.asked || forClient || call.waited && n.spoke
 		if !call.complete && faulty {
 			n.repair(MissingEnd, "tool call "+call.ID+" was left open")
 		}

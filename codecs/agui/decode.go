@@ -28,6 +28,7 @@ type decoder struct {
 	texts      map[string]*fingerprint // of the assistant, by message id
 	shown      []*fingerprint          // the same in order, behind those of the turn's earlier runs once recalled
 	recalled   bool
+	breaks     map[fingerprint]bool     // the texts as they stood wherever a snapshot may divide them
 	others     map[string]*otherMessage // open, in roles that are not the assistant's
 	calls      map[string]*seenCall
 	callOrder  []*seenCall
@@ -144,6 +145,9 @@ func (d *decoder) textStart(id string, o *jsonx.Object, emit emitter) {
 		d.others = put(d.others, id, &otherMessage{start: start})
 		return
 	}
+	if earlier := d.texts[id]; earlier != nil {
+		d.noteBreaks(earlier)
+	}
 	metadata := o.Peek("metadata")
 	emit(model.TextStart{ID: id, Subagent: o.String("subagentRunId"), Extra: rest(o)})
 	if jsonx.IsObject(metadata) {
@@ -204,6 +208,7 @@ func (d *decoder) toolStart(id string, o *jsonx.Object, emit emitter) {
 		call.Name = ""
 	}
 	*d.call(id) = seenCall{id: id, name: call.Name}
+	d.noteBreaks(d.shown...)
 	emit(model.ToolStart{Call: call})
 }
 
@@ -383,9 +388,9 @@ func readUsage(o *jsonx.Object) (usage []model.Usage) {
 }
 
 // put is for maps that most runs never need.
-func put[V any](m map[string]V, key string, value V) map[string]V {
+func put[K comparable, V any](m map[K]V, key K, value V) map[K]V {
 	if m == nil {
-		m = map[string]V{}
+		m = map[K]V{}
 	}
 	m[key] = value
 	return m

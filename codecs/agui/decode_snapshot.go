@@ -73,8 +73,8 @@ func (d *decoder) snapshotText(id string, message *jsonx.Object, emit emitter) {
 	emit(model.TextEnd{ID: id})
 }
 
-// wasShown reports whether a text is one or more of the turn's, in a row. Agents store
-// messages under other ids than they streamed them with, and some join them.
+// wasShown reports whether a text is one or more of the turn's in a row, or a piece of one. Agents
+// store messages under other ids than they streamed them with, and some join or divide them.
 func (d *decoder) wasShown(text string) bool {
 	if !d.recalled {
 		d.recalled = true
@@ -95,7 +95,20 @@ func (d *decoder) wasShown(text string) bool {
 			}
 		}
 	}
-	return false
+	d.noteBreaks(d.shown...)
+	for before := range d.breaks {
+		if d.breaks[before.join(wanted)] {
+			return true
+		}
+	}
+	return d.breaks[wanted]
+}
+
+// noteBreaks marks the present end of each text, as at a call in the middle of a message.
+func (d *decoder) noteBreaks(texts ...*fingerprint) {
+	for _, text := range texts {
+		d.breaks = put(d.breaks, *text, true)
+	}
 }
 
 // printOf returns the fingerprint of the assistant's message with this id.

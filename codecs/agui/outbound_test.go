@@ -121,6 +121,8 @@ func TestARefusalIsNeverSentAsConsent(t *testing.T) {
 		want     string
 	}{
 		"a word":                    {reply: onInterrupt(`"Refund?"`), answer: model.Answer{Value: model.JSON(`"No."`)}, want: `"resume":false`},
+		"an object":                 {reply: onInterrupt(`"Refund?"`), answer: model.Answer{Value: model.JSON(`{"approved":false}`)}, want: `"resume":false`},
+		"an app's own object":       {reply: onInterrupt(`"Refund?"`), answer: readCommand(model.JSON(`{"action":"abort"}`))[0], want: `"resume":{"action":"abort"}`},
 		"a cancel":                  {reply: interrupting(ofGraph("q", `"Refund?"`)), answer: resumed("cancelled", "null"), want: `"status":"resolved","payload":false`},
 		"two at once":               {reply: interrupting(ofGraph("q", `"A?"`) + "," + ofGraph("r", `"B?"`)), answer: no, want: `"resume":{"q":false,"r":false}`},
 		"a boolean schema":          {reply: onInterrupt(`{"question":"Refund?","response_schema":{"type":"boolean"}}`), answer: model.Answer{Value: model.JSON(`"yes"`)}, want: `"resume":true`},
@@ -161,6 +163,23 @@ func TestAMessageFollowsTheRefusalInARunOfItsOwn(t *testing.T) {
 	c.sent("Something else.", `"toolCallId":"c"`, `!"resume"`)
 }
 
+func TestACallThatTheAgentDropsIsNotTheClientsToRun(t *testing.T) {
+	asks := stream(append(slices.Clone(refundRun), `"type":"TOOL_CALL_CHUNK","toolCallId":"beside","toolCallName":"lookup"`,
+		finished+`,"outcome":{"type":"interrupt","interrupts":[{"id":"q","reason":"tool_call","toolCallId":"c"}]}`)...)
+	for reply, outcome := range map[string]model.Outcome{string(done): model.Finished, string(stream(started, finished)): model.Paused} {
+		c := converse(t, config.Framework{}, asks, []byte(reply))
+		c.say("Look it up and refund it.")
+		log := c.say("no")
+		failed := slices.ContainsFunc(log, func(event model.ChatEvent) bool {
+			result, _ := event.(model.ToolResult)
+			return result.ID == "beside" && result.Error != ""
+		})
+		if log[len(log)-1].(model.End).Outcome != outcome || failed != (outcome == model.Finished) {
+			t.Errorf("after %s the user is shown %s", reply, codectest.Show(log))
+		}
+	}
+}
+
 func TestAnAgentGetsItsSnapshotBack(t *testing.T) {
 	c := converse(t, config.Framework{}, stream(append(slices.Clone(refundRun),
 		`"type":"TOOL_CALL_RESULT","messageId":"streamed","toolCallId":"c","content":"ok"`,
@@ -173,6 +192,24 @@ func TestAnAgentGetsItsSnapshotBack(t *testing.T) {
 	c.say("Thanks.")
 	c.sent()
 	c.sent(`"id":"critic"`, `"id":"stored"`, `"id":"joined"`, "Thanks.", "!streamed", `!"id":"a"`)
+}
+
+func TestASnapshotThatDividesAMessageShowsNothingAgain(t *testing.T) {
+	says := func(text string) string { return `"type":"TEXT_MESSAGE_CHUNK","messageId":"m","delta":"` + text + `"` }
+	log, _ := codectest.Read(Codec, stream(started, says("Let me look. "),
+		`"type":"TOOL_CALL_CHUNK","toolCallId":"c","toolCallName":"look"`, `"type":"TOOL_CALL_RESULT","toolCallId":"c","content":"7"`, says("It is 7. "),
+		`"type":"STEP_STARTED","stepName":"last"`, says("Bye. "),
+		`"type":"MESSAGES_SNAPSHOT","messages":[{"id":"m","role":"assistant","content":"Let me look."},{"id":"n","role":"assistant","content":"It is 7."},`+
+			`{"id":"o","role":"assistant","content":"Bye."},{"id":"p","role":"assistant","content":"7."}]`, finished))
+	var shown strings.Builder
+	for _, event := range log {
+		if delta, ok := event.(model.TextDelta); ok {
+			shown.WriteString(delta.Text)
+		}
+	}
+	if got := shown.String(); got != "Let me look. It is 7. Bye. 7." {
+		t.Errorf("the user is shown %q", got)
+	}
 }
 
 func TestARequestIsMendedOnlyForAnAgentThatRefusesIt(t *testing.T) {
