@@ -65,6 +65,7 @@ func (in inbound) start(w http.ResponseWriter, r *http.Request) (run *bridge.Run
 	if err == nil {
 		agent, _ := in.Agent(r) // Start says if there is none
 		readPageContext(&req, agent.Protocol)
+		in.readEdits(r, &req)
 		run, err = in.Bridge.Start(r.Context(), req)
 	}
 	return run, continues, err

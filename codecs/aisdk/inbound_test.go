@@ -187,3 +187,24 @@ func TestAnAppThatSendsOneMessageCanHaveTheAgentGetTheThread(t *testing.T) {
 		t.Errorf("got %d %s", status, got)
 	}
 }
+
+func TestAChangedInputIsAnEdit(t *testing.T) {
+	ask := model.Ask{ID: "q", Kind: model.Approval, Call: model.ToolCallContext{ID: "a", Name: "f", Input: model.JSON(`{"sum":5.0,"id":12345678901234567891}`)}}
+	url := codectest.Serve(t, Codec, bridge.Agent{Agent: codectest.Script(func(_ context.Context, call model.Call, emit func(...model.ChatEvent)) error {
+		if len(call.Answers) == 0 {
+			emit(model.Asked{Ask: ask}, model.End{})
+		} else {
+			emit(model.TextDelta{Text: fmt.Sprint("edited: ", call.Answers[0].Edited())}, model.End{})
+		}
+		return nil
+	})}) + "/aisdk"
+	for input, edited := range map[string]bool{`{"id":12345678901234567000,"sum":5}`: false, `{}`: false, `{"sum":2,"id":12345678901234567000}`: true} {
+		chat := fmt.Sprintf(`{"id":"%x","message":`, input)
+		fetch(t, http.MethodPost, url, chat+hello+`}`)
+		_, got := fetch(t, http.MethodPost, url, chat+`{"id":"m","role":"assistant","parts":[
+			{"type":"tool-f","toolCallId":"a","state":"approval-responded","input":`+input+`,"approval":{"id":"q","approved":true}}]}}`)
+		if !strings.Contains(got, fmt.Sprint("edited: ", edited)) {
+			t.Errorf("%s: got %s", input, got)
+		}
+	}
+}
