@@ -18,6 +18,8 @@ const (
 	fileSize = 1500 * bytesPerToken
 	// smallestRoom is the least that is worth asking of a model.
 	smallestRoom = 1 << 10
+	// smallestContext is about the least that a server takes, so a shorter thread is not refused for its length.
+	smallestContext = 1500 * bytesPerToken
 	// mostPieces bounds the calls for one summary, which matters when a long history is new to the agent.
 	mostPieces = 8
 )

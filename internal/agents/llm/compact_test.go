@@ -55,6 +55,26 @@ func TestALongThreadGoesOn(t *testing.T) {
 	reported(t, d, "history_compacted")
 }
 
+func TestAThreadGoesOnWhateverTheWordsForAFullContext(t *testing.T) {
+	j := chat.judge(t, "m", func(request string) string {
+		switch {
+		case len(request) > 20_000:
+			return refusing(400, "Eingabe zu lang.")
+		case isSummary(request):
+			return says("Noted: " + strings.Join(facts.FindAllString(request, -1), " "))
+		default:
+			return says(strings.Repeat("word ", 2100))
+		}
+	})
+	d := startOne(t, config.Agent{Target: j.target})
+	succeed(t, d, "fact-larch")
+	succeed(t, d, "second")
+	_ = fail(t, d, "third")
+	succeed(t, d, "fourth")
+	holds(t, j.last(), "fact-larch", "fourth")
+	reported(t, d, "history_compacted")
+}
+
 func TestASummaryOutlivesARestartAndARewind(t *testing.T) {
 	j := smallModel(t, 10_000, fine)
 	data, configured := t.TempDir(), agents{"a": {Target: j.target}}

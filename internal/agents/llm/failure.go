@@ -26,7 +26,7 @@ func (f *failure) Error() string { return f.err.Error() }
 // that matches nothing here is still mended, by trying what the request can do without.
 var (
 	saysOverflow = anyCase(`context.?(length|window|size|limit)|(prompt|input|conversation) is too long|too many (input )?tokens|` +
-		`token count.{0,40}exceeds|maximum (prompt|input) length|reduce the length|exceeded model token limit|range of input length|model_length`)
+		`token count.{0,40}exceeds|maximum (prompt|input|model) length|exceeds max length|reduce the length|exceeded model token limit|range of input length|model_length`)
 	saysBusy = anyCase(`overloaded|rate.?limit|server_error|api_error|unavailable|resource.exhausted|"code": ?"?(429|50\d|529)\b`)
 	// saysBadCall is a server that could not parse what its model wrote.
 	saysBadCall        = anyCase(`MALFORMED_FUNCTION_CALL|error parsing tool call|tool_use_failed`)

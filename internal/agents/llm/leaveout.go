@@ -94,7 +94,7 @@ func (t *trial) dropEarlierFiles(shown []entry) bool {
 // dropAnswered is the last resort for a thread whose previous turn has failed too, as when a filter
 // comes to object to something that it once let pass. It leaves out twice as many turns each time.
 func (t *trial) dropAnswered() bool {
-	if t.current == 0 || !t.entries[t.current-1].isUser() || !t.entries[len(t.entries)-1].isUser() {
+	if !t.followsFailure() {
 		return false
 	}
 	shown, _ := t.show(t.entries, t.view)

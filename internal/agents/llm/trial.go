@@ -124,9 +124,24 @@ func (t *trial) mend(ctx context.Context, f *failure) (bool, *model.Error) {
 		return true, nil
 	case f.status == http.StatusRequestEntityTooLarge:
 		return t.shrink(ctx)
+	case f.blamesContent():
+		return t.dropAnswered(), nil
+	case t.mayBeFull():
+		return t.shrink(ctx)
 	default:
-		return f.blamesContent() && t.dropAnswered(), nil
+		return false, nil
 	}
+}
+
+// followsFailure reports whether the user's message comes after one that got no reply.
+func (t *trial) followsFailure() bool {
+	return t.current > 0 && t.entries[t.current-1].isUser() && t.entries[len(t.entries)-1].isUser()
+}
+
+// mayBeFull is for a server that says so in words of its own: it refuses a long thread for the second time in a row.
+func (t *trial) mayBeFull() bool {
+	shown, _ := t.show(t.entries, t.view)
+	return t.followsFailure() && sizeOf(shown) > smallestContext
 }
 
 func (t *trial) wait(ctx context.Context) bool {
