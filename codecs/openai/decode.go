@@ -2,6 +2,7 @@ package openai
 
 import (
 	"cmp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -18,6 +19,8 @@ type Decoder struct {
 	deltas  jsonx.Deltas
 	calls   []string
 	byIndex map[int64]string
+	// whole says that the last call came in one piece.
+	whole   bool
 	reason  string
 	refusal string
 	usage   []model.Usage
@@ -46,7 +49,7 @@ func (d *Decoder) Decode(data []byte, emit func(model.ChatEvent)) error {
 	for _, choice := range d.chunk.Objects("choices") {
 		if choice.Int("index") == 0 {
 			d.delta(choice.Object("delta"), emit)
-			d.reason = cmp.Or(choice.String("finish_reason"), d.reason)
+			d.reason = cmp.Or(strings.ToLower(choice.String("finish_reason")), d.reason)
 		}
 	}
 	return nil
@@ -74,8 +77,10 @@ func (d *Decoder) delta(delta *jsonx.Object, emit func(model.ChatEvent)) {
 	d.refusal += delta.String("refusal")
 	for _, call := range delta.Objects("tool_calls") {
 		index, id, function := call.Int("index"), call.String("id"), call.Object("function")
-		// Some servers give every call the same index, and some give none an id.
-		if known := d.byIndex[index]; known == "" || id != "" && id != known && function.String("name") != "" {
+		// Some servers give every call the same index, some give none an id, and some do both.
+		whole := isWholeCall(function)
+		if known := d.byIndex[index]; known == "" || id != "" && id != known && function.String("name") != "" || id == "" && whole && d.whole {
+			d.whole = whole
 			if d.byIndex == nil {
 				d.byIndex = map[int64]string{}
 			}
@@ -90,11 +95,22 @@ func (d *Decoder) delta(delta *jsonx.Object, emit func(model.ChatEvent)) {
 		id = d.byIndex[index]
 		if text := d.deltas.Member(function, "arguments", id); text != "" {
 			emit(model.ToolInputDelta{ID: id, Text: text})
-		} else if whole := function.Peek("arguments"); jsonx.IsObject(whole) { // Mistral may send them so
-			emit(model.ToolInputDelta{ID: id, Text: string(whole)})
+		} else if object := function.Peek("arguments"); jsonx.IsObject(object) { // Mistral may send them so
+			emit(model.ToolInputDelta{ID: id, Text: string(object)})
 		}
 	}
 }
+
+func isWholeCall(function *jsonx.Object) bool {
+	if function.String("name") == "" {
+		return false
+	}
+	arguments := []byte(jsonx.ToText(function.Peek("arguments")))
+	return jsonx.IsObject(arguments) && jsonx.Valid(arguments)
+}
+
+// wholeReasons say that a reply is complete. Gateways pass on the word of the server behind them.
+var wholeReasons = []string{stop, toolCalls, "eos", "eos_token", "stop_sequence", "end_turn", "tool_use"}
 
 var thinkingPart = codec.Extra(kind, []byte(`{"field":"thinking"}`))
 
@@ -125,7 +141,7 @@ func (d *Decoder) Finish(emit func(model.ChatEvent)) {
 		end.Err = model.Errorf(model.Truncated, "the model ran out of tokens before the end of its reply")
 	case d.reason == contentFilter || d.refusal != "":
 		end.Err = &model.Error{Kind: model.Refused, Detail: "the model, or its content filter, would not answer", Said: d.refusal}
-	case d.reason != stop && d.reason != toolCalls && d.reason != "eos":
+	case !slices.Contains(wholeReasons, d.reason):
 		end.Err = &model.Error{Kind: model.BadReply, Detail: "the model stopped before the end of its reply", Said: d.reason}
 	default:
 		end.Outcome = model.Finished

@@ -59,6 +59,20 @@ func FuzzRequest(f *testing.F) {
 	})
 }
 
+func TestTheHabitsOfCompatibleServers(t *testing.T) {
+	chunk := func(choice string) string { return `data: {"choices":[{` + choice + "}]}\n\n" }
+	call := func(name string) string {
+		return chunk(`"delta":{"tool_calls":[{"id":"","function":{"name":"` + name + `","arguments":"{\"n\":1}"}}]}`)
+	}
+	for _, reason := range []string{"tool_calls", "STOP", "eos_token", "end_turn"} {
+		log, _ := codectest.Read(Codec, []byte(call("a")+call("b")+chunk(`"finish_reason":"`+reason+`"`)))
+		asks := log[len(log)-1].(model.End).Asks
+		if len(asks) != 2 || asks[1].Call.Name != "b" || string(asks[0].Call.Input) != `{"n":1}` {
+			t.Errorf("with %s: %s", reason, codectest.Show(log))
+		}
+	}
+}
+
 func FuzzDecode(f *testing.F) { codectest.Fuzz(f, Codec, "*/*.sse") }
 
 var chunk = []byte(`{"choices":[{"finish_reason":null,"index":0,"delta":{"content":"Cold"}}],"created":1767225600,"id":"chatcmpl-1","model":"m","object":"chat.completion.chunk"}`)

@@ -30,6 +30,8 @@ type DataAnswer struct {
 	places map[[2]string]int // by name and id
 	// worded says that there is text since the last result of a tool.
 	worded bool
+	// aside has the ids of sub-agents' texts, which are not the answer.
+	aside []string
 }
 
 // Take reads the run's next event. At a successful End that has such an answer, it
@@ -38,11 +40,15 @@ func (a *DataAnswer) Take(event model.ChatEvent) string {
 	switch e := event.(type) {
 	case model.RunStart:
 		*a = DataAnswer{}
+	case model.TextStart:
+		if e.Subagent != "" {
+			a.aside = append(a.aside, e.ID)
+		}
 	case model.TextDelta:
-		a.worded = a.worded || !e.Reasoning && strings.TrimSpace(e.Text) != ""
+		a.worded = a.worded || !e.Reasoning && strings.TrimSpace(e.Text) != "" && !slices.Contains(a.aside, e.ID)
 	case model.ToolResult:
 		if a.worded {
-			*a = DataAnswer{}
+			*a = DataAnswer{aside: a.aside}
 		}
 	case model.Data:
 		if e.Transient || e.Subagent != "" {
