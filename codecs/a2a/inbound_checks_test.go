@@ -56,6 +56,7 @@ func TestAYesToOneCallApprovesNoOther(t *testing.T) {
 		}
 	}
 	same(t, string(approvalsBy(model.JSON(`{"approved":true,"edited_args":{"n":2}}`), asks[:1], "")[0].Value), `{"n":2}`)
+	same(t, len(approvalsBy(model.JSON(`{"approved":true,"editedArgs":{"n":2}}`), asks, "")), 0)
 }
 
 func TestADataPartApprovesOnce(t *testing.T) {

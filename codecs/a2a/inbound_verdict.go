@@ -45,6 +45,9 @@ func approvalsBy(value model.JSON, asks []model.Ask, words string) (answers []mo
 			answers = append(answers, answer)
 		}
 	}
+	if answer.Value != nil && len(answers) > 1 {
+		return nil // an edit is of one call, and it has not said which
+	}
 	return answers
 }
 
