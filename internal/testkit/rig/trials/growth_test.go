@@ -83,7 +83,7 @@ var contents = []content{
 			files = append(files, `{"type":"file","mediaType":"image/png","url":"data:image/png;base64,`+randomFile(2e5).Base64+`"}`)
 		}
 		c.say("t", "see", files...)
-		c.reloadAndGoOn("t")
+		c.reloadAndGoOn()
 	}},
 	{name: "state", usual: 100, reply: func(n int, send func(string, ...any)) { patchState(10*n, n, send) }, work: asAGUI},
 	{name: "surfaces", usual: 150, reply: updateSurface},
@@ -106,7 +106,7 @@ var contents = []content{
 		}
 	}, work: func(c chatter, _ int) {
 		for range 3 {
-			c.reloadAndGoOn("t")
+			c.reloadAndGoOn()
 			c.listTasks("t")
 		}
 	}},
@@ -123,7 +123,7 @@ var contents = []content{
 // asAGUI is for patches, since a client of any other protocol is sent the whole as often as they arrive.
 func asAGUI(c chatter, n int) {
 	c.expect(agui.route, agui.message("t", strconv.Itoa(n)), agui.finished)
-	c.reloadAndGoOn("t")
+	c.reloadAndGoOn()
 }
 
 // serve runs an agent that replies with as much of the content as the message says.
@@ -163,7 +163,7 @@ func (k content) play(c chatter, n int, measure func(work func())) {
 			return
 		}
 		c.say("t", strconv.Itoa(n))
-		c.reloadAndGoOn("t")
+		c.reloadAndGoOn()
 	})
 }
 
@@ -176,7 +176,7 @@ type chatter struct {
 // expect makes a request, which is a GET if it has no body, and looks for a text near the reply's start or end.
 func (c chatter) expect(path, body, want string) {
 	c.Helper()
-	resp := must(rig.Open(c.Context(), map[bool]string{true: http.MethodGet, false: http.MethodPost}[body == ""], c.url+path, body))
+	resp := must(rig.Open(c.Context(), map[bool]string{true: http.MethodGet, false: http.MethodPost}[body == ""], c.url+path, body)) //nolint:bodyclose // it is closed below
 	defer func() { _ = resp.Body.Close() }()
 	var seen ends
 	if _, err := io.Copy(&seen, resp.Body); err != nil || resp.StatusCode != http.StatusOK || !strings.Contains(string(seen.first)+string(seen.last), want) {
@@ -213,8 +213,9 @@ func (c chatter) reload(thread string) {
 	c.expect(agui.route, fmt.Sprintf(`{"threadId":%q,"runId":"reload","protocolVersion":"1.0","messages":[]}`, thread), agui.finished)
 }
 
-func (c chatter) reloadAndGoOn(thread string) {
+func (c chatter) reloadAndGoOn() {
 	c.Helper()
+	const thread = "t"
 	c.reload(thread)
 	c.expect(aisdk.route+"/"+thread+"/messages", "", `"role"`)
 	c.say(thread, "hi")

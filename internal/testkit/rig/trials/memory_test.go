@@ -81,7 +81,7 @@ func TestAMixOfLoadsStaysWithinTheMemory(t *testing.T) {
 	large := []string{filePart(limit << 20 / 16 * 3 / 4), fmt.Sprintf(`{"type":"text","text":%q}`, strings.Repeat("a word ", limit<<20/16/7))}
 	for i := range 10 {
 		loads.Go(func() {
-			resp := must(rig.Open(t.Context(), http.MethodPost, d.URL+aisdk.route, message("large"+strconv.Itoa(i), "see", large[i%2])))
+			resp := must(rig.Open(t.Context(), http.MethodPost, d.URL+aisdk.route, message("large"+strconv.Itoa(i), "see", large[i%2]))) //nolint:bodyclose // it is closed below
 			reply, _ := io.ReadAll(resp.Body)
 			_ = resp.Body.Close()
 			if resp.StatusCode == http.StatusServiceUnavailable && resp.Header.Get("Retry-After") != "" && strings.Contains(string(reply), "limits.memory") {
@@ -176,7 +176,7 @@ func TestStrangersWhoSendNoBodyHoldUpNobody(t *testing.T) {
 	}
 	req := must(http.NewRequestWithContext(t.Context(), http.MethodPost, d.URL+aisdk.route, strings.NewReader(message("t", "hi"))))
 	req.Header.Set("Authorization", "Bearer "+token)
-	resp := must(rig.Client.Do(req))
+	resp := must(rig.Client.Do(req)) //nolint:bodyclose // it is closed below
 	if _ = resp.Body.Close(); resp.StatusCode != http.StatusOK {
 		t.Errorf("a signed-in user got %s", resp.Status)
 	}

@@ -152,12 +152,12 @@ func BenchmarkSideBySide(b *testing.B) {
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', tabwriter.AlignRight)
 	_, _ = fmt.Fprintf(table, "\n\t%s\t\n", strings.Join(sideBySideFigures, "\t"))
 	for _, s := range subjects {
-		line := s.name
+		_, _ = fmt.Fprint(table, s.name)
 		for _, figure := range sideBySideFigures {
 			sorted := slices.Sorted(slices.Values(samples[[2]string{s.name, figure}]))
-			line += fmt.Sprintf("\t%.2f", (sorted[len(sorted)/2]+sorted[(len(sorted)-1)/2])/2)
+			_, _ = fmt.Fprintf(table, "\t%.2f", (sorted[len(sorted)/2]+sorted[(len(sorted)-1)/2])/2)
 		}
-		_, _ = fmt.Fprintln(table, line+"\t")
+		_, _ = fmt.Fprintln(table, "\t")
 	}
 	_ = table.Flush()
 	report(b, nil)
