@@ -186,6 +186,15 @@ func TestWhatATextClientIsShown(t *testing.T) {
 	}
 }
 
+func TestAnAnsweredCallIsNamed(t *testing.T) {
+	refusal := model.Answer{Ask: model.Ask{Call: model.ToolCallContext{ID: "c", Name: "refund"}}, Verdict: model.Declined}
+	r := reply{report: func(model.Report) {}}
+	_, reasoning := r.read([]model.ChatEvent{model.RunStart{Answers: []model.Answer{refusal}}, model.ToolResult{ID: "c", Denied: true}})
+	if reasoning != "Did not run refund." {
+		t.Errorf("got %q", reasoning)
+	}
+}
+
 func FuzzFrontEndText(f *testing.F) {
 	for _, wrap := range retrievalTemplates {
 		f.Add(wrap("yes"))

@@ -61,6 +61,10 @@ func (r *reply) take(event model.ChatEvent) (content, reasoning string) {
 	switch e := event.(type) {
 	case model.RunStart:
 		*r = reply{report: r.report, runID: e.RunID, clientTools: e.ClientTools, texts: map[string]model.TextStart{}, labels: map[string]string{}}
+		for _, answered := range e.Answers { // its call was made in an earlier run
+			call := answered.Ask.Call
+			r.labels[call.ID] = cmp.Or(call.Title, call.Label())
+		}
 	case model.TextStart:
 		r.texts[e.ID] = e
 		if e.Subagent != "" {
