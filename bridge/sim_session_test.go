@@ -86,7 +86,10 @@ func (w *world) agentRetitles(r *rand.Rand) {
 	}
 }
 
-func (turn *simTurn) byAgent() bool { return len(turn.events[0].(model.RunStart).Input) == 0 }
+func (turn *simTurn) byAgent() bool {
+	start := turn.events[0].(model.RunStart)
+	return len(start.Adopted)+len(start.Input) == 0
+}
 
 // wasShown reports whether a request's client can have seen a turn's questions. No tab is
 // shown a turn that the agent began, until it has had a run of its own in that.
