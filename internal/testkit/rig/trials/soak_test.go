@@ -74,10 +74,12 @@ func TestSoak(t *testing.T) {
 		return holdings{runtime.NumGoroutine(), len(files), int(memory.HeapAlloc >> 10)}
 	}
 	atRest := measure()
+	// The store opens up to four connections that read as they are needed, and keeps them.
+	const readersFiles = 4 * 2
 	settled := func() (now holdings) {
 		wait.Long(t, "all that the load began has ended", func() bool {
 			now = measure()
-			return now.goroutines <= atRest.goroutines && now.files <= atRest.files
+			return now.goroutines <= atRest.goroutines && now.files <= atRest.files+readersFiles
 		})
 		return now
 	}
