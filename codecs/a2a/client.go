@@ -183,7 +183,7 @@ func (c *client) rpcRequest(ctx context.Context, at route, m method, params any,
 		name = m.legacy
 		if send, ok := params.(*a2a.SendMessageRequest); ok {
 			openData(send.Message)
-			params = a2av0.FromV1SendMessageRequest(c.withOutputModes(*send))
+			params = a2av0.FromV1SendMessageRequest(send)
 		}
 	}
 	body, err := json.Marshal(map[string]any{"jsonrpc": "2.0", "id": 1, "method": name, "params": params})

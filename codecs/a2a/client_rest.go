@@ -49,10 +49,10 @@ func (c *client) restRequest(ctx context.Context, at route, m method, params any
 		if err := json.Unmarshal(bytes.Join(body, nil), &send); err != nil {
 			return nil, err
 		}
-		if written, err = pbjson.ToProtoSendMessageRequest(c.withOutputModes(send)); err != nil {
+		if written, err = pbjson.ToProtoSendMessageRequest(&send); err != nil {
 			return nil, err
 		}
-		body = [][]byte{written}
+		body = [][]byte{filesInBase64Once(written)}
 	}
 	return codec.NewPost(ctx, address.JoinPath(map[method]string{methodSend: "message:send", methodStream: "message:stream"}[m]).String(), body)
 }
@@ -114,9 +114,9 @@ func (p *protoReply) convert(data []byte) (converted []byte, err error) {
 	case reply.Peek("code") != nil:
 		return jsonx.Open(nil).Raw("error", data).Close(), nil
 	case p.method == methodGet || p.method == methodCancel:
-		event, err = pbjson.FromProtoTask(data)
+		event, err = pbjson.FromProtoTask(filesInBase64Twice(data))
 	default:
-		event, err = pbjson.FromProtoStreamEvent(data)
+		event, err = pbjson.FromProtoStreamEvent(filesInBase64Twice(data))
 	}
 	if err != nil {
 		return nil, model.Errorf(model.BadReply, "it sent something that is not A2A 0.3 over HTTP+JSON: %v", err)

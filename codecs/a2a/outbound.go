@@ -183,7 +183,14 @@ func (r *run) sendMessage(ctx context.Context, send *a2a.SendMessageRequest) err
 	if ui := r.offerUI(send.Message); ui != "" && !slices.Contains(extensions, ui) {
 		extensions = append(extensions, ui)
 	}
-	return r.exchange(ctx, m, send, extensions...)
+	// An A2A client's configuration goes on as it was sent, unless the bridge has had to write its own.
+	asSent := r.call.Native.For(kind) != nil && m == methodStream
+	return r.client.try(func(at route) error {
+		if at.legacy && !asSent {
+			return r.exchangeAt(ctx, at, m, r.client.withOutputModes(*send), extensions...)
+		}
+		return r.exchangeAt(ctx, at, m, send, extensions...)
+	})
 }
 
 func (r *run) exchange(ctx context.Context, m method, params any, extensions ...string) error {
