@@ -22,8 +22,9 @@ test:
 goflags:
 	@echo "$(QUICK_FLAGS)"
 
+# The detector slows the simulator tenfold, so it gets fewer sequences.
 race:
-	go test -race ./...
+	SEQUENCES=60 go test -race ./...
 
 # The targets below need Node 22 or later, and lint needs golangci-lint too.
 lint: interop/node_modules interop/apps/node_modules $(CONSOLE)/node_modules

@@ -114,6 +114,11 @@ func (s *sqlite) commit(jobs []job) {
 	if err != nil || slices.ContainsFunc(jobs, isGrowing) {
 		s.failure = err
 	}
+	if err == nil {
+		for i := range jobs {
+			jobs[i].key, jobs[i].ref = Key{}, 0 // no read need wait for it any more
+		}
+	}
 	s.mu.Unlock()
 	for i, j := range jobs {
 		switch {

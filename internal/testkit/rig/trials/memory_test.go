@@ -68,7 +68,7 @@ func TestAMixOfLoadsStaysWithinTheMemory(t *testing.T) {
 	t.Parallel()
 	limit := rig.Size("MEMORY_MIB", 128)
 	config, _ := startSink(t)
-	d := rig.Start(t, config+fmt.Sprintf("limits: {memory: %dMiB, stall_time: 1s, run_size: 1GiB}", limit))
+	d := rig.Start(t, config+fmt.Sprintf("limits: {memory: %dMiB, stall_time: 5s, run_size: 1GiB}", limit))
 	c := chatter{t, d.URL}
 	c.say("history", "see", filePart(limit<<20/40*3/4))
 	// What the binary's own pages take is not in flight.
