@@ -1,4 +1,4 @@
-.PHONY: run goflags build console test race lint interop conformance models frameworks frameworks-ci live live-ci fixtures goldens replicas trials bench fuzz dist packages
+.PHONY: run goflags build console test race race-ci lint interop conformance models frameworks frameworks-ci live live-ci fixtures goldens replicas trials bench fuzz dist packages
 
 CONSOLE = internal/daemon/console/web
 
@@ -25,6 +25,10 @@ goflags:
 # The detector slows the simulator tenfold, so it gets fewer sequences.
 race:
 	SEQUENCES=60 go test -race ./...
+
+# Leaves out the trials of the binary and the tests of size, which `make test` has run.
+race-ci:
+	SEQUENCES=60 go test -race -skip 'TestALong|TestALarge|TestAKilledMigration' $$(go list ./... | grep -v /trials)
 
 # The targets below need Node 22 or later, and lint needs golangci-lint too.
 lint: interop/node_modules interop/apps/node_modules $(CONSOLE)/node_modules

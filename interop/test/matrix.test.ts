@@ -13,12 +13,20 @@ import { scenarios } from "../scenarios/index.ts";
 import { agentName, Play, resultFor } from "../scenarios/scenario.ts";
 
 const kinds = process.env.KINDS?.split(",");
-const wanted = ({ kind }: Peer, i: number, all: Peer[]) =>
-  (kinds?.includes(kind) ?? kind in protocols) &&
-  (!process.env.NEWEST || all.findIndex((peer) => peer.kind === kind) === i);
+const isNewest = (peer: Peer, all: Peer[]) => all.find(({ kind }) => kind === peer.kind) === peer;
+const wanted = (peer: Peer, _: number, all: Peer[]) =>
+  (kinds?.includes(peer.kind) ?? peer.kind in protocols) && (!process.env.NEWEST || isNewest(peer, all));
 const agents = allAgents.filter(wanted);
 const clients = allClients.filter(wanted);
-const whole = agents.length === allAgents.length;
+const whole = agents.length === allAgents.length && !process.env.FEW_PAIRS;
+
+/** With FEW_PAIRS, an older SDK meets only itself, and the newest SDK of one other protocol. */
+function meet(client: Peer, agent: Peer): boolean {
+  if (!process.env.FEW_PAIRS || client.name === agent.name) return true;
+  const isPartner = (newest: Peer, older: Peer) => newest.kind === (older.kind === "agui" ? "aisdk" : "agui");
+  if (isNewest(client, clients)) return isNewest(agent, agents) || isPartner(client, agent);
+  return isNewest(agent, agents) && isPartner(agent, client);
+}
 
 const running = await Promise.all(agents.map(async (agent) => ({ agent, ...(await agent.start()) })));
 after(() => running.forEach(({ close }) => close()));
@@ -37,7 +45,7 @@ const results = new Results();
 
 for (const client of clients) {
   describe(`from ${client.name}`, { concurrency: true }, () => {
-    for (const agent of agents) {
+    for (const agent of agents.filter((other) => meet(client, other))) {
       describe(`${client.name} to ${agent.name}`, { concurrency: 4 }, () => {
         for (const scenario of scenarios) {
           const result = resultFor(scenario, client, agent);
