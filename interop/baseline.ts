@@ -9,7 +9,12 @@ import { createUIMessageStream, pipeUIMessageStreamToResponse, type UIMessage, t
 const [address = "", url = ""] = process.argv.slice(2);
 
 function toChunk(event: BaseEvent): UIMessageChunk | undefined {
-  const { type, messageId: id, delta, message } = event as unknown as Record<"type" | "messageId" | "delta" | "message", string>;
+  const {
+    type,
+    messageId: id,
+    delta,
+    message,
+  } = event as unknown as Record<"type" | "messageId" | "delta" | "message", string>;
   switch (type) {
     case "TEXT_MESSAGE_CONTENT":
       return { type: "text-delta", id, delta };
@@ -45,7 +50,15 @@ async function chat(request: IncomingMessage, response: ServerResponse) {
           const chunk = toChunk(event);
           if (chunk) writer.write(chunk);
         };
-        const input = { threadId: body.id, runId: randomUUID(), messages, tools: [], context: [], state: {}, forwardedProps: {} };
+        const input = {
+          threadId: body.id,
+          runId: randomUUID(),
+          messages,
+          tools: [],
+          context: [],
+          state: {},
+          forwardedProps: {},
+        };
         agent.run(input).subscribe({ next, error, complete });
       }),
   });

@@ -62,7 +62,7 @@ func TestAYesInWordsDoesNotAnswerWhatItsClientNeverSaw(t *testing.T) {
 func TestWorkInTheBackgroundIsNotIdleness(t *testing.T) {
 	t.Parallel()
 	const started = `{"sessionUpdate":"tool_call_update","toolCallId":"a","status":"completed","_meta":{"claudeCode":{"toolResponse":{"backgroundTaskId":"b"}}}}`
-	r := newRig(t, `{}`, config.Agent{IdleTimeout: config.Duration(time.Millisecond)})
+	r := newRig(t, `{}`, config.Agent{IdleTimeout: config.Duration(time.Second)}) // less than the agent is quiet for
 	r.send("one", append([]string{announceA, started}, laterOn(say("built"), endOfReply)...)...)
 	expect(t, model.Transcript(r.turn("one", 1, bridge.Finished).Events)[0].Text(), "built")
 	wait.Long(t, "the agent is stopped", func() bool { return !r.agent.Running() })
