@@ -30,10 +30,11 @@ race:
 race-ci:
 	SEQUENCES=60 go test -race -skip 'TestALong|TestALarge|TestAKilledMigration' $$(go list ./... | grep -v /trials)
 
-# The targets below need Node 22 or later, and lint needs golangci-lint too.
+# The targets below need Node 22 or later, and lint needs golangci-lint too. Its cache holds the paths of files,
+# so each checkout has its own: a shared one reports findings in other checkouts, past their nolint comments.
 lint: interop/node_modules interop/apps/node_modules $(CONSOLE)/node_modules
 	go vet -tags postgres,packages ./...
-	golangci-lint run
+	GOLANGCI_LINT_CACHE=$(CURDIR)/bin/.lint golangci-lint run
 	cd interop && npm run lint
 	cd $(CONSOLE) && npm run lint
 	cd interop && npx tsc -p apps && npx tsc -p ../packaging && npx prettier --check --log-level warn ../examples/web-chat ../packaging
