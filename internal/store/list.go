@@ -68,6 +68,7 @@ func (db shared) Threads(ctx context.Context, q Query) ([]ListedThread, error) {
 		order = "t.ref DESC"
 	} else {
 		s.add("{threads} t WHERE TRUE")
+		db.byTime(q, s)
 		if q.After != nil {
 			s.add("AND (t.updated, t.ref) < (?, ?)", q.After.Updated.UnixMicro(), q.After.Ref)
 		}
@@ -79,6 +80,24 @@ func (db shared) Threads(ctx context.Context, q Query) ([]ListedThread, error) {
 		return append(threadFields(&t.Thread), &t.Last.Status, &t.Last.Asks, micros{&t.Last.Expires})
 	}, s)
 }
+
+// byTime names each stretch of the index that a list draws on, and SQLite reads no more of each
+// than a page. One index serves all lists and the search, since each costs a short run 4% more CPU.
+func (*sqlite) byTime(q Query, s *statement) {
+	if q.Everyone || q.ThreadID != "" {
+		return
+	}
+	s.add("AND (t.index_epoch < t.epoch) IN (0, 1)")
+	if q.Agent == "" {
+		s.add(`AND t.agent IN (WITH RECURSIVE agents (name) AS (
+			SELECT min(agent) FROM threads WHERE principal = ?
+			UNION SELECT (SELECT min(agent) FROM threads WHERE principal = ? AND agent > name) FROM agents
+		) SELECT name FROM agents)`, clientText(q.Principal), clientText(q.Principal))
+	}
+}
+
+// byTime adds nothing, since PostgreSQL has an index for each list.
+func (*postgres) byTime(Query, *statement) {}
 
 // page ends a query of the threads t.
 func (q Query) page(s *statement, order string) {

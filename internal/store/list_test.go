@@ -3,6 +3,8 @@ package store_test
 import (
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -43,6 +45,28 @@ func TestAPageDoesNotShift(t *testing.T) {
 	})
 }
 
+func TestOneListHasEveryAgentsThreadsWhetherIndexedOrNot(t *testing.T) {
+	contract(t, false, func(t *testing.T, open func() store.Store) {
+		s, ctx := open(), t.Context()
+		check(t, write(s, thread(100, "other", "theirs")))
+		for n := range int64(12) {
+			change := thread(n+1, "p", fmt.Sprint(n+1))
+			change.Agent = []string{"a", "b", "c"}[n%3]
+			check(t, write(s, change))
+			if change.Epoch = 1; n%2 == 0 {
+				check(t, s.Index(ctx, []store.IndexEntry{{Thread: change.Thread, Words: []string{"word"}}}))
+			}
+		}
+		first := must(s.Threads(ctx, store.Query{Principal: "p", Offset: 1, Limit: 4}))
+		same(t, ids(first), []string{"11", "10", "9", "8"})
+		after := &store.Position{Updated: first[3].Updated, Ref: first[3].Ref}
+		same(t, ids(must(s.Threads(ctx, store.Query{Principal: "p", After: after, Limit: 5}))), []string{"7", "6", "5", "4", "3"})
+		same(t, ids(must(s.Threads(ctx, store.Query{Principal: "p", Agent: "a", Limit: 3}))), []string{"10", "7", "4"})
+		same(t, ids(must(s.Threads(ctx, store.Query{Principal: "nobody", Limit: 3}))), []string(nil))
+		same(t, len(must(s.Unindexed(ctx, store.Query{Principal: "p", Limit: 50}, time.Now()))), 6)
+	})
+}
+
 func TestSearch(t *testing.T) {
 	contract(t, false, func(t *testing.T, open func() store.Store) {
 		s, ctx := open(), t.Context()
@@ -58,7 +82,8 @@ func TestSearch(t *testing.T) {
 		for _, change := range []store.Change{one, two, foreign} {
 			check(t, write(s, change))
 		}
-		same(t, unindexed(), []store.Key{two.Key, one.Key})
+		byID := func(a, b store.Key) int { return strings.Compare(a.ID, b.ID) }
+		same(t, slices.SortedFunc(slices.Values(unindexed()), byID), []store.Key{one.Key, two.Key})
 		index(one, 1, "tide", "größe", "and")
 		index(two, 1, "tide", "moon")
 		index(foreign, 1, "tide")
@@ -132,6 +157,7 @@ func benchmarkLists(b *testing.B, s store.Store, size int, filled func()) {
 	var entries []store.IndexEntry
 	for n := range size {
 		change := thread(int64(n+1), "p", fmt.Sprint(n))
+		change.Agent = []string{"a", "a", "b", "c"}[n%4]
 		s.Write(change, func(error) {})
 		change.Epoch = 1
 		entries = append(entries, store.IndexEntry{Thread: change.Thread, Words: []string{"common", "n" + change.ID}})

@@ -13,11 +13,11 @@ import (
 // it. A thread's column index_epoch is the epoch that the index has of it.
 
 func (db shared) Unindexed(ctx context.Context, q Query, before time.Time) ([]Key, error) {
-	s := newStatement("SELECT principal, agent, id FROM {threads} t WHERE t.index_epoch < t.epoch AND t.updated + 0 <= ?", before.UnixMicro())
-	// The sum and the order keep the planner to the index of unindexed threads.
+	s := newStatement("SELECT principal, agent, id FROM {threads} t WHERE (t.index_epoch < t.epoch) = TRUE AND t.updated + 0 <= ?", before.UnixMicro())
+	// The comparison, the sum and the order keep the planner to the unindexed threads in its index.
 	q.Agent = ""
 	q.owners(s, "t")
-	return readAll(ctx, db, keyFields, s.add("ORDER BY t.principal DESC, t.ref DESC LIMIT ?", q.Limit))
+	return readAll(ctx, db, keyFields, s.add("ORDER BY t.principal LIMIT ?", q.Limit))
 }
 
 // scope is a word that only the threads of a principal, or of a principal with an

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 
 	codes "modernc.org/sqlite/lib"
 )
@@ -22,6 +23,8 @@ const (
 	roomToResume = 2 * reserveStep
 	// largestReserve is what is kept once a very large write is over.
 	largestReserve = 32 * reserveStep
+	// The reserve is measured again after this many small writes, which it has room to spare for.
+	smallWrite, mostUnmeasured = 8 << 10, 32
 )
 
 var errFull = errors.New("the disk is full; delete threads, shorten the retention, or make room")
@@ -34,6 +37,8 @@ type disk struct {
 	// These are the writer's.
 	full     bool
 	pageSize int64
+	// spare is how many more small writes the reserve is known to cover.
+	spare int
 }
 
 var fileEndings = [...]string{"", "-wal"}
@@ -96,15 +101,31 @@ func (d *disk) keepReserve(size int64) error {
 func (d *disk) releaseReserve() { _ = os.Remove(d.reserve) } // there may be none
 
 // checkDisk comes just before a commit.
-func (s *sqlite) checkDisk(grows bool) error {
+func (s *sqlite) checkDisk(jobs []job) error {
 	d := s.disk
 	if d == nil {
 		return nil
 	}
 	size, err := d.look()
-	if err != nil || !grows {
+	if err != nil {
 		return err
 	}
+	d.spare -= len(jobs)
+	allSmall := !slices.ContainsFunc(jobs, func(j job) bool { return !j.small })
+	if !slices.ContainsFunc(jobs, isGrowing) || allSmall && d.spare > 0 {
+		return nil
+	}
+	d.spare = 0
+	if err := s.fitReserve(size); err != nil {
+		return err
+	}
+	d.spare = mostUnmeasured
+	return nil
+}
+
+// fitReserve makes the reserve cover what a database file of this size has yet to take from the log.
+func (s *sqlite) fitReserve(size int64) error {
+	d := s.disk
 	if d.pageSize == 0 {
 		pageSize, err := pragma(context.Background(), s.conn, "page_size")
 		if d.pageSize = int64(pageSize); err != nil {
@@ -135,7 +156,7 @@ func isFull(err error) bool {
 // makeRoom follows a write that found the disk full.
 func (s *sqlite) makeRoom() {
 	if s.disk != nil {
-		s.disk.full = true
+		s.disk.full, s.disk.spare = true, 0
 		s.disk.releaseReserve()
 		_ = s.emptyLog() // the next write shows whether it has helped
 	}

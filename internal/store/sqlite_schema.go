@@ -26,9 +26,7 @@ CREATE TRIGGER thread_deleted AFTER DELETE ON threads BEGIN
 	DELETE FROM records WHERE thread = old.ref;
 END;`, `
 ALTER TABLE threads ADD COLUMN index_epoch INTEGER NOT NULL DEFAULT 0;
-CREATE INDEX threads_by_time ON threads (principal, updated);
-CREATE INDEX threads_by_agent ON threads (principal, agent, updated);
-CREATE INDEX threads_unindexed ON threads (principal) WHERE index_epoch < epoch;
+CREATE INDEX threads_by_time ON threads (index_epoch < epoch, principal, agent, updated);
 ALTER TABLE turns ADD COLUMN principal TEXT NOT NULL DEFAULT '';
 ALTER TABLE turns ADD COLUMN agent TEXT NOT NULL DEFAULT '';
 UPDATE turns SET (principal, agent) = (t.principal, t.agent) FROM threads t WHERE t.ref = thread;

@@ -61,7 +61,18 @@ func (s *sqlite) Write(change Change, done func(error)) {
 	if change.onlyEnds() {
 		kind = frees
 	}
-	s.submit(job{kind: kind, key: change.Key, ref: change.Ref, run: func() error { return s.write(change) }, done: done})
+	s.submit(job{kind: kind, small: change.isSmall(), key: change.Key, ref: change.Ref, run: func() error { return s.write(change) }, done: done})
+}
+
+func (c *Change) isSmall() bool {
+	size := len(c.Head)
+	for _, turn := range c.Turns {
+		size += len(turn.Head)
+	}
+	for _, record := range c.Records {
+		size += len(record.Data)
+	}
+	return size <= smallWrite && len(c.Blobs)+len(c.Audit)+len(c.Notices) == 0
 }
 
 // onlyEnds reports whether a change is small and leaves its thread at rest. Such a one

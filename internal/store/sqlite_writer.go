@@ -17,6 +17,8 @@ import (
 // A job is work for the writer's goroutine.
 type job struct {
 	kind jobKind
+	// small says that it adds no more than smallWrite.
+	small bool
 	// key and ref name the thread that it writes, if any.
 	key  Key
 	ref  int64
@@ -63,6 +65,10 @@ func (s *sqlite) awaitWrites(ofThread func(job) bool) {
 	}
 }
 
+// gatherTime follows a commit that several writes have shared. A commit costs as much as six
+// small writes, so a busy store lets more of them gather. A lone writer never waits.
+const gatherTime = time.Millisecond
+
 func (s *sqlite) work() {
 	defer close(s.stopped)
 	var spare []job
@@ -94,6 +100,9 @@ func (s *sqlite) work() {
 		spare = batch[:0]
 		if closed {
 			return
+		}
+		if len(batch) > 1 && s.disk != nil {
+			time.Sleep(gatherTime)
 		}
 	}
 }
@@ -146,7 +155,7 @@ func (s *sqlite) transaction(jobs []job, results []error) (err error) {
 		}
 	}
 	if err == nil {
-		err = s.checkDisk(slices.ContainsFunc(jobs, isGrowing))
+		err = s.checkDisk(jobs)
 	}
 	if err == nil {
 		_, err = s.exec("COMMIT")

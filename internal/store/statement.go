@@ -51,6 +51,8 @@ type database interface {
 	// hasWords is the search index's side of a query: the rows w that have all of its
 	// words, and the column in which they hold their thread.
 	hasWords(query Query) (rows *statement, thread string)
+	// byTime adds what a query of the threads t needs to read them in order from an index.
+	byTime(query Query, s *statement)
 }
 
 // shared has the part of [Store] that is the same SQL for both databases.
