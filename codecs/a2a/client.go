@@ -210,7 +210,7 @@ func refusal(resp *http.Response) *model.Error {
 	if jsonx.Parse(body).Int("code") < 0 { // 0.3's HTTP+JSON sends the error by itself
 		body = jsonx.Open(nil).Raw("error", body).Close()
 	}
-	if _, inner := readResponse(new(jsonx.Object), body); inner != nil && inner.Code != "" {
+	if _, inner := readResponse(body); inner != nil && inner.Code != "" {
 		err.Said, err.Code = inner.Said, inner.Code
 	}
 	return err
@@ -250,7 +250,7 @@ func (c *client) taskAt(ctx context.Context, at route, m method, id a2a.TaskID, 
 	if err != nil {
 		return nil, codec.Unreached(err)
 	}
-	result, failure := readResponse(new(jsonx.Object), data)
+	result, failure := readResponse(data)
 	if failure != nil {
 		return nil, unheard(failure)
 	}

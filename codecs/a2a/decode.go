@@ -17,10 +17,9 @@ import (
 // A decoder follows one run of a task, through any number of streams and
 // snapshots, and emits only what it has not emitted before.
 type decoder struct {
-	emit     func(model.ChatEvent)
-	envelope jsonx.Object
-	chunks   chunkReader
-	at       checkpoint
+	emit   func(model.ChatEvent)
+	chunks *chunkReader
+	at     checkpoint
 	// continued says that the task had earlier runs, and resumed that this one lost its stream.
 	continued, resumed bool
 	// bridged and coder say that the agent is an agentbridge, or Gemini CLI.
@@ -53,7 +52,7 @@ type decoder struct {
 // newDecoder starts a run. If at names a task, the run goes on with it.
 func newDecoder(at checkpoint) *decoder {
 	return &decoder{
-		at: at, continued: at.Paused || at.Continued, artifacts: map[a2a.ArtifactID]*incoming{},
+		at: at, chunks: newChunkReader(), continued: at.Paused || at.Continued, artifacts: map[a2a.ArtifactID]*incoming{},
 		messages: map[string]bool{}, inputs: map[string]int{}, settled: map[string]bool{}, metadata: map[string]string{},
 	}
 }
@@ -68,13 +67,13 @@ func (d *decoder) Decode(frame []byte, emit func(model.ChatEvent)) error {
 		emit(model.Report{Kind: model.Repair, Code: model.EventAfterEnd, Detail: "an event came after the task had stopped"})
 		return nil
 	}
-	result, failure := readResponse(&d.envelope, frame)
-	if failure != nil {
-		return failure
-	}
-	if update := d.chunks.read(result); update != nil {
+	if update := d.chunks.read(frame); update != nil {
 		d.take(update)
 		return nil
+	}
+	result, failure := readResponse(frame)
+	if failure != nil {
+		return failure
 	}
 	event, err := readEvent(result)
 	switch {
@@ -97,7 +96,8 @@ func (d *decoder) Finish(emit func(model.ChatEvent)) {
 }
 
 // readResponse returns a response's result, which refers to frame, or its error.
-func readResponse(envelope *jsonx.Object, frame []byte) ([]byte, *model.Error) {
+func readResponse(frame []byte) ([]byte, *model.Error) {
+	envelope := new(jsonx.Object)
 	if err := envelope.Parse(frame); err != nil {
 		return nil, model.Errorf(model.BadReply, "it sent something that is not JSON-RPC: %v", err)
 	}

@@ -65,6 +65,8 @@ func TestParseDoesNotAllocate(t *testing.T) {
 func FuzzObject(f *testing.F) {
 	f.Add([]byte(` {"a":1,"a\u0062":{"c":[null]},"a":"\ud83d"} `))
 	f.Add([]byte(`{"a":1}x`))
+	f.Add([]byte(`{"a":{"b":{"c":1},"b":{"d":"\n"}}}`))
+	f.Add([]byte(`{"a":{"b":{"c":1}},"\u0061":null}`))
 	for _, value := range []string{`{ "b" : [ true, {}, [], "c" ] }`, `[[[[[[[[false]]]]]]]]`, `{"b":"c",}`, `["b",]`, `{"b"}`, `{true:"b"}`, `["b"}`, `[truer]`, `[10,1.5,2e3,3E1]`, `[1x]`, `1.`, `{"b":"c"`} {
 		f.Add([]byte(`{"a":` + value + `}`))
 	}
@@ -82,6 +84,16 @@ func FuzzObject(f *testing.F) {
 		}
 		if valid := json.Valid(data) && IsObject(data); valid != (err == nil) {
 			t.Fatalf("valid: %t, but got %v", valid, err)
+		}
+		var outer, inner, innermost Object
+		outer.Nest("a", &inner)
+		inner.Nest("b", &innermost)
+		_ = outer.Parse([]byte(`{"a":{"b":{"left":"over"}}}`))
+		if nestedErr := outer.Parse(data); (nestedErr == nil) != (err == nil) {
+			t.Fatalf("nested, the error is %v, and otherwise %v", nestedErr, err)
+		}
+		if a := Parse(o.Peek("a")); err == nil && (!bytes.Equal(inner.Rest(), a.Rest()) || !bytes.Equal(innermost.Rest(), a.Object("b").Rest())) {
+			t.Fatalf("the nested objects are %s and %s", inner.Rest(), innermost.Rest())
 		}
 		if err != nil || json.Unmarshal(data, &want) != nil || len(want) == 0 {
 			return

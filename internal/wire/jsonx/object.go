@@ -16,6 +16,12 @@ import (
 // decoder keeps unknown fields without listing the known ones.
 type Object struct {
 	members []member
+	nested  []nested
+}
+
+type nested struct {
+	name  string
+	inner *Object
 }
 
 type member struct {
@@ -32,37 +38,93 @@ func Parse(data []byte) *Object {
 	return o
 }
 
+// Nest has each Parse of o fill inner with the members of a member, in the same pass.
+// inner has none if that member is absent or no object. Saying so again changes nothing.
+func (o *Object) Nest(name string, inner *Object) {
+	if n := (nested{name, inner}); !slices.Contains(o.nested, n) {
+		o.nested = append(o.nested, n)
+	}
+}
+
 // Parse checks that data is one object, and indexes it. The Object refers to data
 // until the next Parse; what its methods return does not, except for Peek.
 func (o *Object) Parse(data []byte) error {
-	o.members = o.members[:0]
-	in := scanner{data}
-	if !in.skip('{') {
+	o.reset()
+	end := o.index(data, spaceEnd(data, 0))
+	if end == 0 {
 		return whyNoObject(data)
 	}
-	for more := !in.skip('}'); more; {
-		name := in.value()
-		if len(name) == 0 || name[0] != '"' || !in.skip(':') {
-			return whyNoObject(data)
-		}
-		value := in.value()
-		if more = in.skip(','); value == nil || !more && !in.skip('}') {
-			return whyNoObject(data)
-		}
-		o.members = append(o.members, member{name: bareName(name), value: value})
-	}
-	if in.skipSpace(); len(in.rest) > 0 {
+	if spaceEnd(data, end) < len(data) {
 		return errors.New("not valid JSON: more follows the object")
 	}
 	return nil
 }
 
-func bareName(quoted []byte) []byte {
-	if bytes.IndexByte(quoted, '\\') < 0 {
-		return quoted[1 : len(quoted)-1]
+func (o *Object) reset() {
+	o.members = o.members[:0]
+	for _, n := range o.nested {
+		n.inner.reset()
 	}
-	name, _ := Unquote(quoted)
-	return []byte(name)
+}
+
+// usualMembers is as many as nearly every event has.
+const usualMembers = 4
+
+// index adds the members of the object that begins at i, and returns where it ends, or 0 if it is none.
+func (o *Object) index(data []byte, i int) (end int) {
+	if !isAt(data, i, '{') {
+		return 0
+	}
+	if i = spaceEnd(data, i+1); isAt(data, i, '}') {
+		return i + 1
+	}
+	if o.members == nil {
+		o.members = make([]member, 0, usualMembers)
+	}
+	for {
+		name, end := nameAt(data, i)
+		if i = spaceEnd(data, end); end == 0 || !isAt(data, i, ':') {
+			return 0
+		}
+		i = spaceEnd(data, i+1)
+		if end = o.memberEnd(name, data, i); end == 0 {
+			return 0
+		}
+		o.members = append(o.members, member{name: name, value: data[i:end:end]})
+		switch i = spaceEnd(data, end); {
+		case isAt(data, i, ','):
+			i = spaceEnd(data, i+1)
+		case isAt(data, i, '}'):
+			return i + 1
+		default:
+			return 0
+		}
+	}
+}
+
+func nameAt(data []byte, i int) (name []byte, end int) {
+	if !isAt(data, i, '"') {
+		return nil, 0
+	}
+	if end = plainStringEnd(data, i); end > 0 {
+		return data[i+1 : end-1], end
+	}
+	if end = valueEnd(data, i); end == 0 {
+		return nil, 0
+	}
+	unquoted, _ := Unquote(data[i:end])
+	return []byte(unquoted), end
+}
+
+func (o *Object) memberEnd(name, data []byte, i int) int {
+	for _, n := range o.nested {
+		if n.name == string(name) {
+			if n.inner.reset(); isAt(data, i, '{') {
+				return n.inner.index(data, i)
+			}
+		}
+	}
+	return valueEnd(data, i)
 }
 
 // Len is the number of members.
@@ -152,9 +214,19 @@ func (o *Object) Int(name string) int64 {
 // Object returns the members of a member. Like o, it refers to the parsed data.
 func (o *Object) Object(name string) *Object { return Parse(o.find(name, true)) }
 
+// AllUsed reports whether every member has been read.
+func (o *Object) AllUsed() bool {
+	for i := range o.members {
+		if !o.members[i].used {
+			return false
+		}
+	}
+	return true
+}
+
 // Rest returns an object of the members that nobody has read, or nil if there are none.
 func (o *Object) Rest() []byte {
-	if !slices.ContainsFunc(o.members, func(m member) bool { return !m.used }) {
+	if o.AllUsed() {
 		return nil
 	}
 	b := Open(nil)

@@ -8,96 +8,92 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-// A scanner steps over strings with no escapes, positive integers, true, false and shallow objects
+// This file steps over strings with no escapes, positive integers, true, false and shallow objects
 // and arrays of those, which is all that most events are made of. It leaves every other value to the library.
-type scanner struct{ rest []byte }
+//
+// Each function is given where something begins in data. It returns where that ends, or 0 if it cannot say.
 
-func (s *scanner) skipSpace() {
-	for len(s.rest) > 0 && s.rest[0] <= ' ' && (s.rest[0] == ' ' || s.rest[0] == '\n' || s.rest[0] == '\t' || s.rest[0] == '\r') {
-		s.rest = s.rest[1:]
+func spaceEnd(data []byte, i int) int {
+	for i < len(data) && data[i] <= ' ' && (data[i] == ' ' || data[i] == '\n' || data[i] == '\t' || data[i] == '\r') {
+		i++
 	}
+	return i
 }
 
-// skip steps over c if that comes next.
-func (s *scanner) skip(c byte) bool {
-	if s.skipSpace(); len(s.rest) == 0 || s.rest[0] != c {
-		return false
-	}
-	s.rest = s.rest[1:]
-	return true
-}
+func isAt(data []byte, i int, c byte) bool { return i < len(data) && data[i] == c }
 
-// value returns the next value as it is written, or nil if that is not valid.
-func (s *scanner) value() []byte {
-	s.skipSpace()
-	n := plainValue(s.rest, plainDepth)
-	if n == 0 {
-		if n, _ = anyValue(s.rest); n == 0 {
-			return nil
-		}
+// valueEnd returns 0 only for a value that is not valid.
+func valueEnd(data []byte, i int) int {
+	if end := plainEnd(data, i, plainDepth); end > 0 {
+		return end
 	}
-	value := s.rest[:n:n]
-	s.rest = s.rest[n:]
-	return value
+	if n, _ := anyValue(data[i:]); n > 0 {
+		return i + n
+	}
+	return 0
 }
 
 // plainDepth is that of a token in the deepest of the protocols.
 const plainDepth = 6
 
-// plainValue returns the length of the value that data begins with, or 0 if that is for the library.
-func plainValue(data []byte, depth int) int {
+func plainEnd(data []byte, i, depth int) int {
 	switch {
-	case len(data) == 0:
+	case i == len(data):
 		return 0
-	case data[0] == '"':
-		return plainString(data)
-	case data[0] == '{' && depth > 0:
-		return plainItems(data, '}', depth-1)
-	case data[0] == '[' && depth > 0:
-		return plainItems(data, ']', depth-1)
-	case '1' <= data[0] && data[0] <= '9':
-		return plainInteger(data)
-	case bytes.HasPrefix(data, []byte("true")):
-		return len("true")
-	case bytes.HasPrefix(data, []byte("false")):
-		return len("false")
+	case data[i] == '"':
+		return plainStringEnd(data, i)
+	case data[i] == '{' && depth > 0:
+		return plainItemsEnd(data, i, '}', depth-1)
+	case data[i] == '[' && depth > 0:
+		return plainItemsEnd(data, i, ']', depth-1)
+	case '1' <= data[i] && data[i] <= '9':
+		return plainIntegerEnd(data, i)
+	case bytes.HasPrefix(data[i:], []byte("true")):
+		return i + len("true")
+	case bytes.HasPrefix(data[i:], []byte("false")):
+		return i + len("false")
 	default:
 		return 0
 	}
 }
 
-// plainItems is plainValue for an object or an array, which closing ends.
-func plainItems(data []byte, closing byte, depth int) int {
-	in := scanner{data[1:]}
-	for more := !in.skip(closing); more; {
-		if in.skipSpace(); closing == '}' && (!in.advance(plainString(in.rest)) || !in.skip(':')) {
+// plainItemsEnd is for an object or an array, which closing ends.
+func plainItemsEnd(data []byte, i int, closing byte, depth int) int {
+	if i = spaceEnd(data, i+1); isAt(data, i, closing) {
+		return i + 1
+	}
+	for {
+		if closing == '}' {
+			if !isAt(data, i, '"') {
+				return 0
+			}
+			if i = plainStringEnd(data, i); i == 0 {
+				return 0
+			}
+			if i = spaceEnd(data, i); !isAt(data, i, ':') {
+				return 0
+			}
+			i = spaceEnd(data, i+1)
+		}
+		if i = plainEnd(data, i, depth); i == 0 {
 			return 0
 		}
-		if in.skipSpace(); !in.advance(plainValue(in.rest, depth)) {
-			return 0
-		}
-		if more = in.skip(','); !more && !in.skip(closing) {
+		switch i = spaceEnd(data, i); {
+		case isAt(data, i, ','):
+			i = spaceEnd(data, i+1)
+		case isAt(data, i, closing):
+			return i + 1
+		default:
 			return 0
 		}
 	}
-	return len(data) - len(in.rest)
 }
 
-func (s *scanner) advance(n int) bool {
-	s.rest = s.rest[n:]
-	return n > 0
-}
-
-// plainString returns the length of the string that data begins with, or 0 if it has an escape or is none.
-func plainString(data []byte) int {
-	if len(data) == 0 || data[0] != '"' {
-		return 0
-	}
-	i := 1
-	for i < len(data) && standsForItself[data[i]] {
+func plainStringEnd(data []byte, i int) int {
+	for i++; i < len(data) && standsForItself[data[i]]; {
 		i++
 	}
-	if i == len(data) || data[i] != '"' {
+	if !isAt(data, i, '"') {
 		return 0
 	}
 	return i + 1
@@ -110,15 +106,14 @@ var standsForItself = func() (table [256]bool) {
 	return table
 }()
 
-func plainInteger(data []byte) int {
-	n := 1
-	for n < len(data) && '0' <= data[n] && data[n] <= '9' {
-		n++
+func plainIntegerEnd(data []byte, i int) int {
+	for i < len(data) && '0' <= data[i] && data[i] <= '9' {
+		i++
 	}
-	if n < len(data) && (data[n] == '.' || data[n] == 'e' || data[n] == 'E') {
+	if isAt(data, i, '.') || isAt(data, i, 'e') || isAt(data, i, 'E') {
 		return 0
 	}
-	return n
+	return i
 }
 
 type parser struct {

@@ -37,6 +37,8 @@ type Peer struct {
 	Skipped func(c *Conn, data []byte, why error)
 	// Bare accepts messages without the member "jsonrpc".
 	Bare bool
+	// Params, if set, has the members of a message's params while that is handled.
+	Params *jsonx.Object
 }
 
 // A Conn is one connection. It is safe for concurrent use.
@@ -59,6 +61,9 @@ type Conn struct {
 func Open(stream Stream, peer Peer) *Conn {
 	c := &Conn{stream: stream, peer: peer, ready: make(chan struct{})}
 	defer close(c.ready)
+	if peer.Params != nil {
+		c.message.object.Nest("params", peer.Params)
+	}
 	c.calls = jsonrpc2.NewConn(context.Background(), objects{c}, nil, jsonrpc2.SetLogger(log.New(io.Discard, "", 0)))
 	return c
 }
