@@ -75,16 +75,19 @@ func (d *decoder) take(method string, id []byte, params *jsonx.Object) {
 
 func (d *decoder) readUpdate(data []byte) {
 	u := &d.update
-	if u.Parse(data) != nil {
+	if u.Nest("content", &d.content); u.Parse(data) != nil {
 		d.emit(codec.Malformed("a session/update has no update"))
 		return
 	}
 	switch kind := u.Intern("sessionUpdate", &d.last.kind); kind {
 	case "agent_message_chunk", "agent_thought_chunk":
-		if isEmptyChunk(data) {
+		switch {
+		case !jsonx.IsObject(u.Peek("content")):
+			d.emit(codec.Malformed("a chunk has no content"))
+		case isBlank(&d.content):
 			d.emptyChunk(kind, u, data)
-		} else {
-			d.chunk(u, kind == "agent_thought_chunk")
+		default:
+			d.chunk(kind, u)
 		}
 	case "tool_call", "tool_call_update":
 		d.toolUpdate(u, data, kind == "tool_call")
@@ -100,11 +103,7 @@ func (d *decoder) readUpdate(data []byte) {
 	}
 }
 
-func (d *decoder) chunk(u *jsonx.Object, reasoning bool) {
-	if d.content.Parse(u.Peek("content")) != nil {
-		d.emit(codec.Malformed("a chunk has no content"))
-		return
-	}
+func (d *decoder) chunk(kind string, u *jsonx.Object) {
 	if d.unsettled {
 		d.settleCalls(false)
 	}
@@ -116,31 +115,32 @@ func (d *decoder) chunk(u *jsonx.Object, reasoning bool) {
 		}
 		return
 	}
-	if value := d.content.Peek("text"); len(value) == 0 || value[0] != '"' {
+	if !isText(d.content.Peek("text")) {
 		d.emit(codec.Malformed("a chunk of text has no text"))
 		return
 	}
-	noted := readNotes(u)
-	if noted.Wording {
-		return
+	if noted := readNotes(u); !noted.Wording {
+		d.say(kind, token{u.Intern("messageId", &d.last.message), d.content.Peek("text")}, noted.By, d.ownText(u))
 	}
-	text := openText{open: true, reasoning: reasoning, message: u.Intern("messageId", &d.last.message), by: noted.By}
-	if text != d.text {
-		d.endText()
-		if d.text = text; text.by != "" {
-			d.emit(model.TextStart{Reasoning: reasoning, Subagent: text.by})
-		}
-	}
-	delta := d.deltas.Member(&d.content, "text", d.last.kind)
-	if text.message == "" && !reasoning {
-		d.complaint = delta // codex-acp gives an id to all text but its errors
-	}
-	d.emit(model.TextDelta{Text: delta, Reasoning: reasoning, Extra: d.ownText(u)})
 }
 
-// isEmptyChunk reports whether an update that is a chunk has nothing to say but its _meta.
-func isEmptyChunk(update []byte) bool {
-	return bytes.Contains(update, []byte(`""`)) && string(jsonx.Parse(update).Object("content").Peek("text")) == `""`
+// say adds to the text of a kind of chunk. by is the sub-agent that speaks, if any.
+func (d *decoder) say(kind string, next token, by string, extra *model.Extra) {
+	if d.unsettled {
+		d.settleCalls(false)
+	}
+	text := openText{open: true, reasoning: kind == "agent_thought_chunk", message: next.message, by: by}
+	if text != d.text {
+		d.endText()
+		if d.text = text; by != "" {
+			d.emit(model.TextStart{Reasoning: text.reasoning, Subagent: by})
+		}
+	}
+	delta := d.deltas.Unquote(next.quoted, kind)
+	if text.message == "" && !text.reasoning {
+		d.complaint = delta // codex-acp gives an id to all text but its errors
+	}
+	d.emit(model.TextDelta{Text: delta, Reasoning: text.reasoning, Extra: extra})
 }
 
 func (d *decoder) emptyChunk(kind string, u *jsonx.Object, data []byte) {

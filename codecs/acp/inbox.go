@@ -11,6 +11,9 @@ type message struct {
 	// update is that member of a session/update, and kind its sort.
 	update []byte
 	kind   string
+	// These are of a chunk. blank says that its text is empty.
+	token token
+	blank bool
 	// skipped says why a line was passed over, and failure why the run cannot go on.
 	skipped, failure error
 }
@@ -22,13 +25,11 @@ func (m message) asks() bool {
 
 // isOutput reports whether the message adds to the conversation, and so needs a turn.
 func (m message) isOutput() bool {
-	switch m.kind {
-	case "agent_message_chunk", "agent_thought_chunk":
-		return !isEmptyChunk(m.update)
-	case "tool_call", "plan":
-		return true
-	}
-	return m.asks()
+	return m.isChunk() && !m.blank || m.kind == "tool_call" || m.kind == "plan" || m.asks()
+}
+
+func (m message) isChunk() bool {
+	return m.kind == "agent_message_chunk" || m.kind == "agent_thought_chunk"
 }
 
 // isForPeer reports whether the message is no part of the conversation, such as a request for a file.
@@ -37,8 +38,8 @@ func (m message) isForPeer() bool {
 }
 
 const (
-	// inboxSize is how far the agent may be ahead of a run that reads.
-	inboxSize = 128
+	// The agent may be so many messages, or bytes, ahead of a run that reads.
+	mostAhead, largestAhead = 512, 1 << 20
 	// waitingSize bounds the bytes that wait for a turn to begin. Those cannot hold the agent up, since it has other sessions.
 	waitingSize = 16 << 20
 )
@@ -74,7 +75,7 @@ const (
 func (in *inbox) offer(m message) fate {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	for in.reading && len(in.messages) >= inboxSize {
+	for in.reading && (len(in.messages) >= mostAhead || in.size >= largestAhead) {
 		in.room.Wait()
 	}
 	result := taken

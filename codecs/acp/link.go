@@ -40,8 +40,8 @@ type link struct {
 	swept  time.Time
 
 	// These belong to the goroutine that reads.
-	params, update        jsonx.Object
-	lastSession, lastKind string
+	params, update, content            jsonx.Object
+	lastSession, lastKind, lastMessage string
 }
 
 // greeting is the result of initialize.
@@ -97,15 +97,20 @@ func showsTerminals(greeting []byte) bool {
 }
 
 func (a *agent) speak(on *uplink.Link) *link {
-	return &link{
+	l := &link{
 		Link: on, agent: a, swept: time.Now(),
 		sessions: map[string]*session{}, threads: map[string]*session{}, locked: map[string]chan struct{}{}, early: map[string][]message{},
 	}
+	l.params.Nest("update", &l.update)
+	l.update.Nest("content", &l.content)
+	return l
 }
 
 func (l *link) isGemini() bool { return l.gemini.Load() }
 
-func (l *link) Peer() rpc.Peer { return rpc.Peer{Handle: l.handle, Skipped: l.skipped} }
+func (l *link) Peer() rpc.Peer {
+	return rpc.Peer{Handle: l.handle, Skipped: l.skipped, Params: &l.params}
+}
 
 func (l *link) Greet(ctx context.Context) error {
 	a := l.agent

@@ -17,23 +17,25 @@ import (
 // another goroutine than the one that reads, since an agent that is writing may not be reading.
 
 func (l *link) handle(_ *rpc.Conn, sent *rpc.Message) {
-	m := message{method: sent.Method, id: bytes.Clone(sent.ID), params: rpc.Keep(sent.Params)}
-	var id string
-	if l.params.Parse(m.params) == nil {
-		id = l.params.Intern("sessionId", &l.lastSession)
-		if m.method == methodUpdate {
-			if m.update = l.params.Peek("update"); l.update.Parse(m.update) == nil {
-				m.kind = l.update.Intern("sessionUpdate", &l.lastKind)
-			}
-		}
-	}
-	switch m.method {
+	switch m := l.copyOf(sent); m.method {
 	case methodWithdraw:
 		l.broadcast(m)
 	case methodElicited: // the user has said so already, by answering
 	default:
-		l.route(id, m)
+		l.route(l.params.Intern("sessionId", &l.lastSession), m)
 	}
+}
+
+// copyOf needs the message's params in l.params.
+func (l *link) copyOf(sent *rpc.Message) message {
+	m := message{method: sent.Method, id: bytes.Clone(sent.ID), params: rpc.Keep(sent.Params)}
+	if m.method == methodUpdate {
+		m.update, m.kind = within(m.params, l.params.Peek("update")), l.update.Intern("sessionUpdate", &l.lastKind)
+	}
+	if m.isChunk() {
+		m.token, m.blank = l.tokenIn(m.update), isBlank(&l.content)
+	}
+	return m
 }
 
 // mostEarly bounds the notifications that are kept for sessions that are still being made.

@@ -25,6 +25,13 @@ const (
 	cancelTime = 5 * time.Second
 )
 
+// Once messages come faster than they can be passed on singly, a run looks for more only every burstTime.
+// They then share a write to the client, as they do when one read from an HTTP agent brings many.
+const (
+	burst     = 4
+	burstTime = time.Millisecond
+)
+
 // ACP marks no end for what comes outside a prompt, so that is over when the agent has been quiet.
 const (
 	// lingerTime follows a prompt's result, and trailTime any output after that.
@@ -222,6 +229,9 @@ func (r *run) read(ctx context.Context, responded <-chan response) (over bool, e
 			ended = quiet.C
 		}
 		r.batch(false)
+		if len(r.taken) >= burst {
+			time.Sleep(burstTime)
+		}
 		select {
 		case <-r.session.inbox.ready:
 			asked := len(d.questions)
@@ -324,6 +334,8 @@ func (r *run) take(m message) error {
 		r.tap.Message(m.id, m.method, m.params)
 	}
 	switch _, isLong := errors.AsType[*rpc.TooLong](m.skipped); {
+	case m.token.quoted != nil:
+		d.say(m.kind, m.token, "", nil)
 	case m.method == methodUpdate:
 		if !r.prompted && marksEnd(m) {
 			r.finished = true

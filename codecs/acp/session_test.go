@@ -10,6 +10,7 @@ import (
 	"agentbridge/internal/config"
 	"agentbridge/internal/testkit/codectest"
 	"agentbridge/internal/testkit/wait"
+	"agentbridge/internal/wire/rpc"
 	"agentbridge/model"
 )
 
@@ -192,7 +193,8 @@ func TestQwenCodesHabits(t *testing.T) {
 	if usage := r.send("zero", tokensOfQwen, say("hi"), tokensOfQwen).Usage; len(usage) != 2 || usage[1].Input != 12 {
 		t.Errorf("the usage is %v", usage)
 	}
-	if (message{kind: "agent_message_chunk", update: []byte(tokensOfQwen)}).isOutput() {
+	l, sent := new(agent).speak(nil), &rpc.Message{Method: methodUpdate, Params: []byte(`{"update":` + tokensOfQwen + `}`)}
+	if l.params.Parse(sent.Params) != nil || l.copyOf(sent).isOutput() {
 		t.Error("a count of tokens would begin a turn")
 	}
 	expect(t, r.send("one", `ask {"toolCallId":"a","title":"ls","_meta":{"toolName":"run_shell_command"}}`).Asks[0].Call.Name, "run_shell_command")
