@@ -17,9 +17,10 @@ import (
 // and neither a sleeping laptop nor a full disk can make it lapse.
 const ownersDir = "owners"
 
-// How often the letters are looked for, and how long one may lie uncollected.
 const (
-	letterPoll = 50 * time.Millisecond
+	// Letters are looked for every letterPoll, or every lonePoll while no other process has the store open.
+	letterPoll, lonePoll = 50 * time.Millisecond, 500 * time.Millisecond
+	// letterLife is how long one may lie uncollected.
 	letterLife = time.Minute
 )
 
@@ -85,13 +86,15 @@ func (s *sqlite) Send(ctx context.Context, owner string, letter []byte) error {
 }
 
 func (s *sqlite) Receive(ctx context.Context) ([][]byte, error) {
-	poll := time.NewTicker(letterPoll)
-	defer poll.Stop()
 	for {
+		pause := lonePoll
+		if s.isShared(ctx) {
+			pause = letterPoll
+		}
 		select {
 		case <-ctx.Done():
 			return nil, ctx.Err()
-		case <-poll.C:
+		case <-time.After(pause):
 		}
 		waiting, err := readAll(ctx, s, column[int64], newStatement("SELECT n FROM letters WHERE owner = ? LIMIT 1", s.self))
 		if err != nil {
