@@ -22,8 +22,8 @@ func (db shared) Secret(ctx context.Context) ([]byte, error) {
 	}
 }
 
-// offerSecret stores a secret, unless there is one.
+// offerSecret stores a secret, unless there is one. No bridge starts without it, not even to empty a full disk.
 func (db shared) offerSecret(ctx context.Context, secret []byte) error {
-	_, err := db.change(ctx, newStatement("INSERT INTO {secret} VALUES (1, ?) ON CONFLICT DO NOTHING", secret))
+	_, err := db.remove(ctx, newStatement("INSERT INTO {secret} VALUES (1, ?) ON CONFLICT DO NOTHING", secret))
 	return err
 }

@@ -65,7 +65,8 @@ func (s *sqlite) migrate(ctx context.Context, settings string) error {
 	case version < len(migrations) && s.isShared(ctx):
 		return fmt.Errorf("an earlier release of the bridge is using this store, and could not go on once it has format %d; stop that one first", len(migrations))
 	case version == 0:
-		settings = "PRAGMA auto_vacuum = INCREMENTAL;" + settings
+		// An empty file needs no journal, which would wait for the disk six more times.
+		settings = "PRAGMA journal_mode = MEMORY; PRAGMA auto_vacuum = INCREMENTAL;" + settings
 	}
 	_, err = s.conn.ExecContext(ctx, settings)
 	for ; err == nil && version < len(migrations); version++ {
