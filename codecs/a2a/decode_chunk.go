@@ -18,6 +18,8 @@ type chunkReader struct {
 	kind, task, context, id, name string
 
 	event *a2a.TaskArtifactUpdateEvent
+	// stencil is that of event's response.
+	stencil jsonx.Stencil
 }
 
 func newChunkReader() *chunkReader {
@@ -35,6 +37,24 @@ const largestChunk = 4 << 10
 
 // read returns an event that is valid until the next call, or nil for any other response.
 func (r *chunkReader) read(response []byte) *a2a.TaskArtifactUpdateEvent {
+	quoted := r.stencil.Match(response)
+	if quoted == nil {
+		r.stencil.Clear()
+		if quoted = r.parse(response); quoted == nil {
+			return nil
+		}
+		r.stencil.Cut(response, quoted)
+	}
+	text, _ := jsonx.Unquote(quoted)
+	if strings.ContainsRune(text, utf8.RuneError) { // that may be half of a character
+		return nil
+	}
+	*r.event.Artifact.Parts[0] = a2a.Part{Content: a2a.Text(text)}
+	return r.event
+}
+
+// parse fills in the event but for its text, and returns that as it is written, or nil for any other response.
+func (r *chunkReader) parse(response []byte) (quoted []byte) {
 	if len(response) > largestChunk || r.envelope.Parse(response) != nil {
 		return nil
 	}
@@ -46,22 +66,20 @@ func (r *chunkReader) read(response []byte) *a2a.TaskArtifactUpdateEvent {
 	if !bytes.HasPrefix(parts, []byte("[")) || r.part.Parse(parts[1:len(parts)-1]) != nil {
 		return nil
 	}
-	text, isText := jsonx.Unquote(r.part.Peek("text"))
-	if !isText || strings.ContainsRune(text, utf8.RuneError) { // that may be half of a character
+	if quoted = r.part.Peek("text"); !bytes.HasPrefix(quoted, []byte(`"`)) {
 		return nil
 	}
 	event, artifact := r.event, r.event.Artifact
 	event.TaskID, event.ContextID = a2a.TaskID(takeString(update, "taskId", &r.task)), takeString(update, "contextId", &r.context)
 	event.Append, event.LastChunk = takeFlag(update, "append"), takeFlag(update, "lastChunk")
 	artifact.ID, artifact.Name = a2a.ArtifactID(takeString(&r.artifact, "artifactId", &r.id)), takeString(&r.artifact, "name", &r.name)
-	*artifact.Parts[0] = a2a.Part{Content: a2a.Text(text)}
 	update.Skip("artifact")
 	r.artifact.Skip("parts")
 	r.part.Skip("kind", "text")
 	if !update.AllUsed() || !r.artifact.AllUsed() || !r.part.AllUsed() {
 		return nil
 	}
-	return event
+	return quoted
 }
 
 // findUpdate returns the members of an artifact's update in either version and either binding, or nil.

@@ -1,6 +1,7 @@
 package a2a
 
 import (
+	"bytes"
 	"testing"
 
 	"github.com/a2aproject/a2a-go/v2/a2a"
@@ -32,8 +33,10 @@ func TestAChunkIsReadAsAnyOtherEventIs(t *testing.T) {
 			t.Errorf("%s counts as a chunk: %t", result, got)
 		}
 	}
-	if !checkChunk(t, reader, []byte(chunk("a", says("bare"), appended))) {
-		t.Error("a chunk with no envelope was passed over")
+	for _, text := range []string{"bare", "again", "text", "a", ""} {
+		if !checkChunk(t, reader, []byte(chunk("a", says(text), appended))) {
+			t.Errorf("a chunk of %q with no envelope was passed over", text)
+		}
 	}
 	if checkChunk(t, reader, []byte(`{"error":{"code":1},"result":`+chunk("a", says("x"), "")+`}`)) {
 		t.Error("an error was read as a chunk")
@@ -64,5 +67,10 @@ func FuzzChunk(f *testing.F) {
 	f.Add([]byte(update))
 	f.Add([]byte(`{"id":1,"result":` + update + `,"result":{}}`))
 	f.Add([]byte(`{"result":{"kind":"artifact-update","taskId":"t","artifact":{"artifactId":"a","parts":[{"kind":"text","text":"x"}]}}}`))
-	f.Fuzz(func(t *testing.T, response []byte) { checkChunk(t, newChunkReader(), response) })
+	f.Fuzz(func(t *testing.T, response []byte) {
+		reader := newChunkReader()
+		for _, next := range [][]byte{[]byte(update), response, bytes.Replace(response, []byte(`"x"`), []byte(`"y"`), 1), []byte(update)} {
+			checkChunk(t, reader, next)
+		}
+	})
 }

@@ -13,9 +13,8 @@ import (
 // This file listens to a session between its prompts.
 
 // receive takes a message from the goroutine that reads the agent.
-func (s *session) receive(m message) {
-	m, wanted := s.observe(m)
-	if !wanted {
+func (s *session) receive(m *message) {
+	if !s.observe(m) {
 		return
 	}
 	switch s.inbox.offer(m) {
@@ -23,19 +22,19 @@ func (s *session) receive(m message) {
 	case first:
 		contain.Go(s.wake)
 	case unwanted:
-		s.passOn(m)
+		s.passOn(*m)
 	case overflowed:
 		s.link.agent.target.Log.Warn().Msg("output of the agent's was dropped, since no turn could begin for it")
-		s.link.pass(nil, m)
+		s.link.pass(nil, *m)
 	}
 }
 
-// observe keeps what a message says of the session, and returns what is left of it for a run.
-func (s *session) observe(m message) (_ message, wanted bool) {
-	changed, history, gone := s.keep(&m)
+// observe keeps what a message says of the session, and leaves in it what is for a run.
+func (s *session) observe(m *message) (wanted bool) {
+	changed, history, gone := s.keep(m)
 	if gone {
-		s.link.pass(nil, m)
-		return m, false
+		s.link.pass(nil, *m)
+		return false
 	}
 	if changed {
 		s.publish()
@@ -43,7 +42,7 @@ func (s *session) observe(m message) (_ message, wanted bool) {
 	if m.kind == kindSettings && s.needsCorrection() {
 		contain.Go(s.correctNow)
 	}
-	return m, !history
+	return !history
 }
 
 // keep is the part of observe that needs the session's lock.
@@ -54,7 +53,7 @@ func (s *session) keep(m *message) (changed, history, gone bool) {
 	if m.kind == kindSettings {
 		s.noteLateSettings()
 	}
-	s.watchWork(*m)
+	s.watchWork(m)
 	history = s.replaying && m.method == methodUpdate && m.kind != kindSettings
 	if history {
 		s.replayed = time.Now()
@@ -136,7 +135,7 @@ type work struct {
 }
 
 // watchWork needs the session's lock.
-func (s *session) watchWork(m message) {
+func (s *session) watchWork(m *message) {
 	switch {
 	case m.kind == "tool_call_update":
 		u := jsonx.Parse(m.update)

@@ -84,7 +84,7 @@ func (d *decoder) readUpdate(data []byte) {
 		switch {
 		case !jsonx.IsObject(u.Peek("content")):
 			d.emit(codec.Malformed("a chunk has no content"))
-		case isBlank(&d.content):
+		case isBlank(d.content.Peek("text")):
 			d.emptyChunk(kind, u, data)
 		default:
 			d.chunk(kind, u)
@@ -120,23 +120,23 @@ func (d *decoder) chunk(kind string, u *jsonx.Object) {
 		return
 	}
 	if noted := readNotes(u); !noted.Wording {
-		d.say(kind, token{u.Intern("messageId", &d.last.message), d.content.Peek("text")}, noted.By, d.ownText(u))
+		d.say(kind, u.Intern("messageId", &d.last.message), d.content.Peek("text"), noted.By, d.ownText(u))
 	}
 }
 
 // say adds to the text of a kind of chunk. by is the sub-agent that speaks, if any.
-func (d *decoder) say(kind string, next token, by string, extra *model.Extra) {
+func (d *decoder) say(kind, message string, quoted []byte, by string, extra *model.Extra) {
 	if d.unsettled {
 		d.settleCalls(false)
 	}
-	text := openText{open: true, reasoning: kind == "agent_thought_chunk", message: next.message, by: by}
+	text := openText{open: true, reasoning: kind == "agent_thought_chunk", message: message, by: by}
 	if text != d.text {
 		d.endText()
 		if d.text = text; by != "" {
 			d.emit(model.TextStart{Reasoning: text.reasoning, Subagent: by})
 		}
 	}
-	delta := d.deltas.Unquote(next.quoted, kind)
+	delta := d.deltas.Unquote(quoted, kind)
 	if text.message == "" && !text.reasoning {
 		d.complaint = delta // codex-acp gives an id to all text but its errors
 	}

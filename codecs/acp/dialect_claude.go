@@ -14,7 +14,7 @@ func startsTask(update *jsonx.Object) bool {
 }
 
 // originOf returns what led to the reply that a usage_update ends. It is empty for one that ends none.
-func originOf(m message) string {
+func originOf(m *message) string {
 	return jsonx.Parse(m.update).Object("_meta").Object("_claude/origin").String("kind")
 }
 

@@ -20,11 +20,11 @@ const geminiModePrefix = "[MODE_UPDATE] "
 var geminiModeText = regexp.MustCompile(`^` + regexp.QuoteMeta(geminiModePrefix) + `(\w+)$`)
 
 // geminiMode returns the mode that a chunk of text tells of, which is Gemini CLI's current_mode_update.
-func geminiMode(update []byte) string {
-	if !bytes.Contains(update, []byte(geminiModePrefix)) {
+func geminiMode(quoted []byte) string {
+	if !bytes.Contains(quoted, []byte(geminiModePrefix)) {
 		return ""
 	}
-	if found := geminiModeText.FindStringSubmatch(jsonx.Parse(update).Object("content").String("text")); found != nil {
+	if found := geminiModeText.FindStringSubmatch(jsonx.ToText(quoted)); found != nil {
 		return found[1]
 	}
 	return ""

@@ -11,29 +11,40 @@ type message struct {
 	// update is that member of a session/update, and kind its sort.
 	update []byte
 	kind   string
-	// These are of a chunk. blank says that its text is empty.
-	token token
-	blank bool
+	// text is that of a chunk, as it was written. A chunk that is a token may have neither params nor update.
+	text  []byte
+	token *tokenShape
 	// skipped says why a line was passed over, and failure why the run cannot go on.
 	skipped, failure error
 }
 
+// messageSize is about what a message takes beside its bytes.
+const messageSize = 170
+
+// sentParams returns the params of any message.
+func (m *message) sentParams() []byte {
+	if m.params == nil && m.token != nil {
+		return m.token.params.Fill(m.text)
+	}
+	return m.params
+}
+
 // asks reports whether the message is a question for the user.
-func (m message) asks() bool {
+func (m *message) asks() bool {
 	return m.id != nil && (m.method == methodPermission || m.method == methodElicit)
 }
 
 // isOutput reports whether the message adds to the conversation, and so needs a turn.
-func (m message) isOutput() bool {
-	return m.isChunk() && !m.blank || m.kind == "tool_call" || m.kind == "plan" || m.asks()
+func (m *message) isOutput() bool {
+	return m.isChunk() && !isBlank(m.text) || m.kind == "tool_call" || m.kind == "plan" || m.asks()
 }
 
-func (m message) isChunk() bool {
+func (m *message) isChunk() bool {
 	return m.kind == "agent_message_chunk" || m.kind == "agent_thought_chunk"
 }
 
 // isForPeer reports whether the message is no part of the conversation, such as a request for a file.
-func (m message) isForPeer() bool {
+func (m *message) isForPeer() bool {
 	return m.method != "" && m.method != methodUpdate && m.method != methodWithdraw && !m.asks()
 }
 
@@ -72,7 +83,7 @@ const (
 	overflowed
 )
 
-func (in *inbox) offer(m message) fate {
+func (in *inbox) offer(m *message) fate {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	for in.reading && (len(in.messages) >= mostAhead || in.size >= largestAhead) {
@@ -89,7 +100,7 @@ func (in *inbox) offer(m message) fate {
 	default:
 		return unwanted
 	}
-	in.messages, in.size = append(in.messages, m), in.size+len(m.params)
+	in.messages, in.size = append(in.messages, *m), in.size+messageSize+max(len(m.params), len(m.text))
 	select {
 	case in.ready <- struct{}{}:
 	default:

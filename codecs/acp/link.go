@@ -42,6 +42,7 @@ type link struct {
 	// These belong to the goroutine that reads.
 	params, update, content            jsonx.Object
 	lastSession, lastKind, lastMessage string
+	lastToken                          *tokenShape
 }
 
 // greeting is the result of initialize.
@@ -109,7 +110,7 @@ func (a *agent) speak(on *uplink.Link) *link {
 func (l *link) isGemini() bool { return l.gemini.Load() }
 
 func (l *link) Peer() rpc.Peer {
-	return rpc.Peer{Handle: l.handle, Skipped: l.skipped, Params: &l.params}
+	return rpc.Peer{Handle: l.handle, Shortcut: l.handleToken, Skipped: l.skipped, Params: &l.params}
 }
 
 func (l *link) Greet(ctx context.Context) error {

@@ -22,7 +22,12 @@ func (l *link) handle(_ *rpc.Conn, sent *rpc.Message) {
 		l.broadcast(m)
 	case methodElicited: // the user has said so already, by answering
 	default:
-		l.route(l.params.Intern("sessionId", &l.lastSession), m)
+		session := l.params.Intern("sessionId", &l.lastSession)
+		if m.isChunk() {
+			m.token = l.shapeOf(&m, sent.Data, session)
+			l.lastToken = m.token
+		}
+		l.route(session, &m)
 	}
 }
 
@@ -33,21 +38,27 @@ func (l *link) copyOf(sent *rpc.Message) message {
 		m.update, m.kind = within(m.params, l.params.Peek("update")), l.update.Intern("sessionUpdate", &l.lastKind)
 	}
 	if m.isChunk() {
-		m.token, m.blank = l.tokenIn(m.update), isBlank(&l.content)
+		m.text = within(m.update, l.content.Peek("text"))
 	}
 	return m
+}
+
+// within returns the bytes of a copy that equal a part of its original.
+func within(copied, part []byte) []byte {
+	start := bytes.Index(copied, part)
+	return copied[start : start+len(part)]
 }
 
 // mostEarly bounds the notifications that are kept for sessions that are still being made.
 const mostEarly = 256
 
-func (l *link) route(id string, m message) {
+func (l *link) route(id string, m *message) {
 	l.mu.Lock()
 	s := l.sessions[id]
 	// An agent speaks of a new session before its id has been read from the result.
 	early := s == nil && id != "" && m.id == nil && l.making > 0 && len(l.early[id]) < mostEarly
 	if early {
-		l.early[id] = append(l.early[id], m)
+		l.early[id] = append(l.early[id], *m)
 	}
 	l.mu.Unlock()
 	switch {
@@ -56,7 +67,7 @@ func (l *link) route(id string, m message) {
 		s.receive(m)
 	case m.method == methodUpdate:
 	default:
-		l.pass(l.agent.localPeer(), m)
+		l.pass(l.agent.localPeer(), *m)
 	}
 }
 
@@ -65,7 +76,7 @@ func (l *link) pass(peer *model.Peer, m message) {
 	switch {
 	case m.method == "" || m.method == methodWithdraw:
 	case peer != nil && m.id == nil:
-		peer.Send(model.PeerMessage{Method: m.method, Params: m.params, Notification: true}, nil)
+		peer.Send(model.PeerMessage{Method: m.method, Params: m.sentParams(), Notification: true}, nil)
 	case m.id == nil:
 	case m.method == methodPermission || m.asks() && peer == nil: // an approval counts only in a turn, where policy sees it
 		l.agent.target.Log.Warn().Str("method", m.method).Msg("a question that belongs to no thread was cancelled")
@@ -96,7 +107,7 @@ func (l *link) broadcast(m message) {
 	sessions := slices.Collect(maps.Values(l.sessions))
 	l.mu.Unlock()
 	for _, s := range sessions {
-		s.inbox.offer(m)
+		s.inbox.offer(&m)
 	}
 }
 
@@ -117,7 +128,7 @@ func (l *link) skipped(conn *rpc.Conn, data []byte, why error) {
 		contain.Go(func() { conn.Fail(long.ID(), &rpc.Error{Code: rpc.CodeInvalidRequest, Message: long.Error()}) })
 	}
 	if found := sessionMember.FindSubmatch(data); found != nil {
-		l.route(jsonx.ToText(found[1]), message{skipped: why})
+		l.route(jsonx.ToText(found[1]), &message{skipped: why})
 	} else {
 		l.broadcast(message{skipped: why})
 	}

@@ -314,7 +314,8 @@ func (r *run) drain() (err error) {
 	r.taken = r.session.inbox.take(r.taken)
 	r.batch(len(r.taken) > 1)
 	output := false
-	for _, m := range r.taken {
+	for i := range r.taken {
+		m := &r.taken[i]
 		if m.isOutput() || m.kind == "tool_call_update" && r.decoder.calls[jsonx.Parse(m.update).String("toolCallId")] != nil {
 			output, r.last, r.finished = true, m.kind, false
 		}
@@ -328,14 +329,14 @@ func (r *run) drain() (err error) {
 	return err
 }
 
-func (r *run) take(m message) error {
+func (r *run) take(m *message) error {
 	d := &r.decoder
-	if m.method != "" {
-		r.tap.Message(m.id, m.method, m.params)
+	if m.method != "" && r.tap != nil {
+		r.tap.Message(m.id, m.method, m.sentParams())
 	}
 	switch _, isLong := errors.AsType[*rpc.TooLong](m.skipped); {
-	case m.token.quoted != nil:
-		d.say(m.kind, m.token, "", nil)
+	case m.token != nil:
+		d.say(m.kind, m.token.message, m.text, "", nil)
 	case m.method == methodUpdate:
 		if !r.prompted && marksEnd(m) {
 			r.finished = true
@@ -352,7 +353,7 @@ func (r *run) take(m message) error {
 	case m.isForPeer():
 		d.settleCalls(false) // it may be about a call, as the release of its terminal is
 		r.batch(false)
-		r.session.passOn(m)
+		r.session.passOn(*m)
 	case r.params.Parse(m.params) == nil:
 		d.take(m.method, m.id, &r.params)
 	}
@@ -360,7 +361,7 @@ func (r *run) take(m message) error {
 }
 
 // marksEnd reports whether an update ends a turn that has no prompt, as Claude's adapter and another bridge say it.
-func marksEnd(m message) bool {
+func marksEnd(m *message) bool {
 	return m.kind == "usage_update" && originOf(m) != "" || m.kind == "session_info_update" && readNotes(jsonx.Parse(m.update)).StopReason != ""
 }
 

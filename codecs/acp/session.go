@@ -297,7 +297,7 @@ func (l *link) register(s *session) {
 			return
 		}
 		for _, m := range early {
-			s.receive(m)
+			s.receive(&m)
 		}
 	}
 }

@@ -194,7 +194,10 @@ func TestQwenCodesHabits(t *testing.T) {
 		t.Errorf("the usage is %v", usage)
 	}
 	l, sent := new(agent).speak(nil), &rpc.Message{Method: methodUpdate, Params: []byte(`{"update":` + tokensOfQwen + `}`)}
-	if l.params.Parse(sent.Params) != nil || l.copyOf(sent).isOutput() {
+	if err := l.params.Parse(sent.Params); err != nil {
+		t.Fatal(err)
+	}
+	if m := l.copyOf(sent); m.isOutput() {
 		t.Error("a count of tokens would begin a turn")
 	}
 	expect(t, r.send("one", `ask {"toolCallId":"a","title":"ls","_meta":{"toolName":"run_shell_command"}}`).Asks[0].Call.Name, "run_shell_command")

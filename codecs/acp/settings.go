@@ -339,7 +339,7 @@ func (s *session) correctNow() {
 	s.changing.Lock()
 	err := s.correct(s.link.Life)
 	s.changing.Unlock()
-	if err != nil && s.inbox.offer(message{failure: err}) != taken {
+	if err != nil && s.inbox.offer(&message{failure: err}) != taken {
 		s.close()
 	}
 }

@@ -138,10 +138,10 @@ const kindSettings = "settings"
 func (st *state) take(m *message, gemini bool) (changed bool) {
 	switch m.kind {
 	case "agent_message_chunk":
-		if !gemini || geminiMode(m.update) == "" {
+		if !gemini || geminiMode(m.text) == "" {
 			return false
 		}
-		st.setValue(st.modeID(), geminiMode(m.update))
+		st.setValue(st.modeID(), geminiMode(m.text))
 	case "current_mode_update":
 		u := jsonx.Parse(m.update)
 		st.setValue(st.modeID(), cmp.Or(u.String("currentModeId"), u.String("modeId")))

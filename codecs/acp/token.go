@@ -6,33 +6,43 @@ import (
 	"agentbridge/internal/wire/jsonx"
 )
 
-// A token is a chunk that has a text and nothing else. Nearly every update is one, so the
-// goroutine that reads the agent takes it apart for the run, which need not parse it again.
-type token struct {
-	message string
-	// quoted is the text as it was written. It is nil for any other update.
-	quoted []byte
+// A token is a chunk that has a text and nothing else. Nearly every update is one, and differs from
+// the one before only in that text. A tokenShape is all the rest of it, and never changes.
+type tokenShape struct {
+	session, kind, message string
+	line, params           jsonx.Stencil
 }
 
-// tokenIn returns the token in an update, of which l.update has the members.
-func (l *link) tokenIn(update []byte) token {
-	members, text := 2, l.content.Peek("text")
+// shapeOf returns nil if m is no token. It needs the members of m, which was read from line, in l.params.
+func (l *link) shapeOf(m *message, line []byte, session string) *tokenShape {
+	members := 2
 	if l.update.Peek("messageId") != nil {
 		members++
 	}
-	if l.update.Len() != members || l.content.Len() != 2 || string(l.content.Peek("type")) != `"text"` || !isText(text) || isBlank(&l.content) {
-		return token{}
+	if m.id != nil || l.update.Len() != members || l.content.Len() != 2 || string(l.content.Peek("type")) != `"text"` || !isText(m.text) || isBlank(m.text) {
+		return nil
 	}
-	return token{message: l.update.Intern("messageId", &l.lastMessage), quoted: within(update, text)}
+	shape := &tokenShape{session: session, kind: m.kind, message: l.update.Intern("messageId", &l.lastMessage)}
+	shape.line.Cut(line, m.text)
+	shape.params.Cut(m.params, m.text)
+	return shape
+}
+
+// handleToken takes a line without parsing it, if it has the shape of the last token.
+func (l *link) handleToken(line []byte) bool {
+	shape := l.lastToken
+	if shape == nil {
+		return false
+	}
+	text := shape.line.Match(line)
+	if text == nil || isBlank(text) {
+		return false
+	}
+	l.route(shape.session, &message{method: methodUpdate, kind: shape.kind, text: bytes.Clone(text), token: shape})
+	return true
 }
 
 func isText(value []byte) bool { return len(value) > 0 && value[0] == '"' }
 
-// isBlank reports whether a chunk with this content has nothing to say but its _meta.
-func isBlank(content *jsonx.Object) bool { return string(content.Peek("text")) == `""` }
-
-// within returns the bytes of a copy that equal a part of its original.
-func within(copied, part []byte) []byte {
-	start := bytes.Index(copied, part)
-	return copied[start : start+len(part)]
-}
+// isBlank reports whether a chunk with this text has nothing to say but its _meta.
+func isBlank(text []byte) bool { return string(text) == `""` }

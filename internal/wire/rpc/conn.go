@@ -32,6 +32,8 @@ var ErrClosed = jsonrpc2.ErrClosed
 type Peer struct {
 	// Handle takes a request or a notification.
 	Handle func(*Conn, *Message)
+	// Shortcut, if set, sees each message before that is parsed, and reports whether it has taken it.
+	Shortcut func(data []byte) bool
 	// Skipped is told of what was passed over, and why: a [*TooLong], or the error of
 	// [Message.Parse]. It is not told of blank lines.
 	Skipped func(c *Conn, data []byte, why error)
@@ -173,6 +175,7 @@ func (o objects) readResponse(into any) error {
 			o.peer.Skipped(o.Conn, long.Head, long)
 		case err != nil:
 			return err
+		case o.peer.Shortcut != nil && o.peer.Shortcut(data):
 		case len(bytes.TrimSpace(data)) > 0:
 			response = o.dispatch(data)
 		}

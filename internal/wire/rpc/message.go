@@ -31,6 +31,8 @@ type Message struct {
 	Method             string
 	ID, Params, Result []byte
 	Err                *Error
+	// Data is the whole message.
+	Data []byte
 
 	object     jsonx.Object
 	lastMethod string
@@ -42,7 +44,7 @@ var ErrNotMessage = errors.New("not a JSON-RPC 2.0 message")
 // Parse reads one message. With bare, it need not have the member "jsonrpc".
 func (m *Message) Parse(data []byte, bare bool) error {
 	o := &m.object
-	m.Method, m.ID, m.Params, m.Result, m.Err = "", nil, nil, nil, nil
+	m.Data, m.Method, m.ID, m.Params, m.Result, m.Err = data, "", nil, nil, nil, nil
 	if err := o.Parse(data); err != nil {
 		return err
 	}
