@@ -172,6 +172,8 @@ func TestWhatATextClientIsShown(t *testing.T) {
 		{[]model.ChatEvent{text("a", "It says "), text("b", "so"), text("c", ".")}, "It says so.", ""},
 		{[]model.ChatEvent{total}, "```json\n{\n  \"sum\": 7\n}\n```", ""},
 		{[]model.ChatEvent{model.TextStart{ID: "a", Subagent: "s"}, text("a", "Adding."), total}, "```json\n{\n  \"sum\": 7\n}\n```", ""},
+		{[]model.ChatEvent{model.TextStart{ID: "a", Subagent: "s"}, text("a", "Adding."), model.TextStart{ID: "b", Subagent: "s"}, text("b", "Sev"), text("b", "en.")}, "Seven.", ""},
+		{[]model.ChatEvent{model.TextStart{ID: "a", Subagent: "s"}, text("a", "Adding."), text("b", "Seven.")}, "Seven.", ""},
 		{[]model.ChatEvent{total, text("a", "Seven.")}, "Seven.", ""},
 		{[]model.ChatEvent{model.File{Name: "a].pdf", URL: "https://example.com/a(1)"}}, `[a\].pdf](https://example.com/a%281%29)`, ""},
 		{

@@ -25,6 +25,9 @@ type reply struct {
 	progress    codec.Progress
 	files       []model.File
 	labels      map[string]string // of the agent's calls, by id
+	// delegated are the texts of sub-agents so far, by id, and lastDelegated names the one that was added to last.
+	delegated     map[string][]byte
+	lastDelegated string
 
 	started int // calls
 	end     *model.End
@@ -107,13 +110,27 @@ func (r *reply) take(event model.ChatEvent) (content, reasoning string) {
 func (r *reply) text(delta model.TextDelta) (content, reasoning string) {
 	start := r.texts[delta.ID]
 	switch {
-	case start.Subagent != "" || delta.Text == "":
+	case delta.Text == "" || start.Subagent != "" && delta.Reasoning:
+		return "", ""
+	case start.Subagent != "":
+		r.delegate(delta)
 		return "", ""
 	case delta.Reasoning:
 		return "", r.thoughts.add("reasoning", delta.Text)
 	default:
 		return r.content.add(cmp.Or(start.Key, delta.ID), delta.Text), ""
 	}
+}
+
+// delegate keeps a sub-agent's text for as long as it may turn out to be all that the run says.
+func (r *reply) delegate(delta model.TextDelta) {
+	if r.content.tail != "" {
+		return
+	}
+	if r.delegated == nil {
+		r.delegated = map[string][]byte{}
+	}
+	r.delegated[delta.ID], r.lastDelegated = append(r.delegated[delta.ID], delta.Text...), delta.ID
 }
 
 // note shows what the agent is doing. Reasoning is the one place that front ends show
@@ -151,7 +168,7 @@ func (r *reply) result(result model.ToolResult) string {
 	}
 }
 
-// wordless shows an answer that is only data, or only files.
+// wordless shows an answer that is only data, only files, or else only what a sub-agent said last.
 func (r *reply) wordless(data string, end model.End) string {
 	var blocks []string
 	if data != "" {
@@ -160,6 +177,9 @@ func (r *reply) wordless(data string, end model.End) string {
 	if r.content.tail == "" && end.Outcome == model.Finished {
 		for _, file := range r.files {
 			blocks = append(blocks, link(file))
+		}
+		if blocks == nil {
+			return r.content.paragraph(string(r.delegated[r.lastDelegated]))
 		}
 	}
 	if blocks == nil {
