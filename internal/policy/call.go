@@ -34,7 +34,7 @@ var commandMembers = []string{"command", "cmd"}
 func (c *call) readCommands() {
 	input := members(c.Input)
 	var args []string
-	if given := input["args"]; !isEmpty(given) && jsonx.Unmarshal(given, &args) != nil || !isEmpty(input["env"]) {
+	if given := input["args"]; !isEmpty(given) && jsonx.Unmarshal(given, &args) != nil || !isEmpty(input["env"]) || !isEmpty(input["permissions"]) {
 		c.plain = false
 	}
 	for _, name := range commandMembers {

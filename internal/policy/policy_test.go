@@ -127,6 +127,7 @@ func TestAllOfACallCountsForItsCommand(t *testing.T) {
 		{of(""), "bash", `{"command":["git","status"],"args":["-s"]}`, "ask"},
 		{of(""), "bash", `{"command":"git status","args":"; rm x"}`, "ask"},
 		{of(""), "bash", `{"command":"git status","env":{"PATH":"/tmp"}}`, "ask"},
+		{of(""), "bash", `{"command":"git status","permissions":{"grantRoot":"/"}}`, "ask"},
 		{of("box"), "box", `{"command":"git status"}`, "allow"},
 		{of("box_*"), "box_shell", `{"command":"git status"}`, "allow"},
 		{of("box_*"), "box_delete", `{"command":"git status"}`, "ask"},

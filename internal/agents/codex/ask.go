@@ -33,10 +33,10 @@ func (d *decoder) request(m message, emit func(model.ChatEvent)) bool {
 	case "item/commandExecution/requestApproval", "item/fileChange/requestApproval":
 		q.reply = decision
 		if it := d.items[p.String("itemId")]; it != nil {
-			q.ask.Call = it.call
+			q.ask.Call = withPermissions(it.call, p)
 		}
 		// What the request says beyond its call is part of what is approved.
-		for _, name := range []string{"command", "networkApprovalContext", "additionalPermissions", "grantRoot"} {
+		for _, name := range append([]string{"command"}, permissionMembers...) {
 			if value := jsonx.ToText(p.Value(name)); value != "" && value != q.ask.Call.Title {
 				q.ask.Prompt = strings.TrimSpace(q.ask.Prompt + "\n\n" + name + ": " + value)
 			}
@@ -57,6 +57,23 @@ func (d *decoder) request(m message, emit func(model.ChatEvent)) bool {
 		d.ask(q)
 	}
 	return true
+}
+
+// permissionMembers are what an approval may grant beside the call itself.
+var permissionMembers = []string{"networkApprovalContext", "additionalPermissions", "grantRoot"}
+
+// withPermissions puts those into the call's input, where rules and the audit trail see them.
+func withPermissions(call model.ToolCallContext, request *jsonx.Object) model.ToolCallContext {
+	wanted, some := jsonx.Open(nil), false
+	for _, name := range permissionMembers {
+		if value := request.Peek(name); !jsonx.IsNull(value) {
+			wanted, some = wanted.Raw(name, value), true
+		}
+	}
+	if some {
+		call.Input = jsonx.Open(nil).Merge(call.Input).Raw("permissions", wanted.Close()).Close()
+	}
+	return call
 }
 
 // decision lets the turn go on after a no, and ends it if nobody answered.
