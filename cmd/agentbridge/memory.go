@@ -21,9 +21,11 @@ func limitMemory(cfg config.Config) (stop func()) {
 
 // Go's default lets garbage grow to the size of the live heap. That is too little in a
 // small heap, where the collector then hardly rests, and too much in one of many open
-// streams, which is nearly all live. So garbage may be a share of it, above a floor.
-// Without this an open stream takes a tenth more memory: 79 KiB against 72.
+// streams, which is nearly all live. So garbage may be a share of it, above a floor, and a
+// small heap may fill up to a fixed size. Without this an open stream takes a tenth more
+// memory: 79 KiB against 72.
 const (
+	smallHeap      = 20 << 20
 	garbageFloor   = 8 << 20
 	garbagePercent = 10
 )
@@ -35,8 +37,9 @@ func paceCollector() {
 	}
 	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/stack:bytes"}}
 	metrics.Read(samples)
-	const smallestHeap = 4 << 20 // that the runtime applies the percentage to
-	live := max(samples[0].Value.Uint64()+samples[1].Value.Uint64(), smallestHeap)
-	debug.SetGCPercent(max(garbagePercent, int(100*garbageFloor/live)))
+	const leastLive = 4 << 20 // that the runtime applies the percentage to
+	live := max(int64(samples[0].Value.Uint64()+samples[1].Value.Uint64()), leastLive)
+	garbage := max(garbageFloor, smallHeap-live)
+	debug.SetGCPercent(max(garbagePercent, int(100*garbage/live)))
 	runtime.AddCleanup(new(*byte), func(struct{}) { paceCollector() }, struct{}{})
 }
