@@ -111,7 +111,8 @@ func TestAMixOfLoadsStaysWithinTheMemory(t *testing.T) {
 
 func TestEarlierFilesGoFromTheStoreToTheAgent(t *testing.T) {
 	t.Parallel()
-	files, size := 20, rig.Size("FILE_KB", 1500)*1000
+	// Garbage alone raises the peak by about 25 MB, so the files must come to well above that.
+	files, size := 20, rig.Size("FILE_KB", 3500)*1000
 	config, received := startSink(t)
 	d := rig.Start(t, config)
 	c := chatter{t, d.URL}
