@@ -306,7 +306,21 @@ var stores = map[string]func(*testing.B) keptStore{"sqlite": func(b *testing.B) 
 	}}
 }}
 
-// BenchmarkGrowth fails if ten times a content costs the bridge's process more than twelve times as much.
+// medians returns each figure's median over the rounds.
+func medians(rounds []map[string]float64) map[string]float64 {
+	figures := map[string]float64{}
+	for unit := range rounds[0] {
+		var samples []float64
+		for _, round := range rounds {
+			samples = append(samples, round[unit])
+		}
+		figures[unit] = median(samples)
+	}
+	return figures
+}
+
+// BenchmarkGrowth fails if ten times a content costs the bridge's process more than twelve times as much,
+// by the medians of ROUNDS rounds.
 func BenchmarkGrowth(b *testing.B) {
 	for name, newStore := range stores {
 		for _, k := range contents {
@@ -323,7 +337,12 @@ func BenchmarkGrowth(b *testing.B) {
 					figures["stored-KiB"] = kept.bytes() / 1024
 					return figures
 				}
-				usual, tenfold := measure(k.usual), measure(10*k.usual)
+				var usualRounds, tenfoldRounds []map[string]float64
+				for range rig.Size("ROUNDS", 3) {
+					usualRounds = append(usualRounds, measure(k.usual))
+					tenfoldRounds = append(tenfoldRounds, measure(10*k.usual))
+				}
+				usual, tenfold := medians(usualRounds), medians(tenfoldRounds)
 				for unit, growth := range expectGrowth(b, usual, tenfold) {
 					tenfold[unit+"-growth"] = growth
 				}

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"net/http/httptest"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -121,6 +122,11 @@ func perEvent(b *testing.B, cpu func() time.Duration, run func(thread string, n 
 	run(rand.Text(), 2000)
 	usual, long := cost(cpu, 20, func() { run(rand.Text(), 2000) })/2000, cost(cpu, 2, func() { run(rand.Text(), 20000) })/20000
 	report(b, map[string]float64{"µs/event": usual, "growth": long / usual})
+}
+
+func median(samples []float64) float64 {
+	sorted := slices.Sorted(slices.Values(samples))
+	return (sorted[len(sorted)/2] + sorted[(len(sorted)-1)/2]) / 2
 }
 
 // report takes the place of the time, which for these benchmarks is mostly that of other processes.

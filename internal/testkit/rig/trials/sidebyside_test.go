@@ -11,7 +11,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -154,8 +153,7 @@ func BenchmarkSideBySide(b *testing.B) {
 	for _, s := range subjects {
 		_, _ = fmt.Fprint(table, s.name)
 		for _, figure := range sideBySideFigures {
-			sorted := slices.Sorted(slices.Values(samples[[2]string{s.name, figure}]))
-			_, _ = fmt.Fprintf(table, "\t%.2f", (sorted[len(sorted)/2]+sorted[(len(sorted)-1)/2])/2)
+			_, _ = fmt.Fprintf(table, "\t%.2f", median(samples[[2]string{s.name, figure}]))
 		}
 		_, _ = fmt.Fprintln(table, "\t")
 	}
