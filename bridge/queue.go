@@ -45,7 +45,7 @@ func (t *thread) enqueue(ctx context.Context, req *Request, d decision) (*turn, 
 	u.begin(req, start)
 	u.setStatus(Queued)
 	t.overtake()
-	t.advance(ctx)
+	t.startQueued(ctx) // a shutdown that began since the run was reserved waits for it
 	return u, nil
 }
 
@@ -107,11 +107,18 @@ func stateAfter(ctx context.Context, turns []*turn, req *Request) (model.JSON, e
 	return nil, nil
 }
 
-// advance starts the first queued turn if nothing is running.
+// advance goes on with the queue, unless the bridge is shutting down.
 func (t *thread) advance(ctx context.Context) {
+	if !t.bridge.isDraining() {
+		t.startQueued(ctx)
+	}
+}
+
+// startQueued starts the first queued turn if nothing is running.
+func (t *thread) startQueued(ctx context.Context) {
 	for _, u := range t.queue() {
 		current := t.current()
-		if current != nil && current.status == Running || t.bridge.isDraining() {
+		if current != nil && current.status == Running {
 			return
 		}
 		if current != nil && current.asking() {

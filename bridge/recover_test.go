@@ -169,3 +169,22 @@ func TestShutdownLetsRunsFinish(t *testing.T) {
 		t.Error(err)
 	}
 }
+
+func TestAMessageThatIsTakenAsAShutdownBeginsIsAnswered(t *testing.T) {
+	var r rig
+	stopped := make(chan error)
+	r = newRig(t, func(o *bridge.Options) {
+		// The passing over of the question is reported after the message is admitted, and before it starts.
+		o.Hooks.Reported = func(_ string, report model.Report) {
+			if report.Code == model.AskDismissed {
+				go func() { stopped <- r.Shutdown(t.Context()) }()
+				wait.Until(t, "it drains", func() bool { return r.Check(t.Context()) != nil })
+			}
+		}
+	})
+	r.expect(r.send(chat("1:ask q")), model.Paused, "")
+	r.expect(r.send(chat("1:ask q", "2:b")), model.Finished, "re: b")
+	if err := <-stopped; err != nil {
+		t.Error(err)
+	}
+}

@@ -19,8 +19,8 @@ import (
 type conversation struct {
 	thread                    string
 	accepted, asked, finished bool
-	// answerFailed is the error that its answer got.
-	answerFailed string
+	// messageFailed and answerFailed are the replies that lacked the question, and the ending.
+	messageFailed, answerFailed string
 }
 
 // load holds conversations from several clients, each of which repeats a request
@@ -65,14 +65,16 @@ func (c *conversation) hold(t *testing.T, url string, d dialect) {
 		t.Errorf("%s never got a reply", c.thread)
 		return ""
 	}
-	insist(d.message(c.thread, "ask"), func(reply string) {
+	reply := insist(d.message(c.thread, "ask"), func(reply string) {
 		c.accepted, c.asked = c.accepted || strings.Contains(reply, d.accepted), c.asked || strings.Contains(reply, d.asked)
 	})
-	if c.asked {
-		reply := insist(d.approval(c.thread), func(reply string) { c.finished = c.finished || strings.Contains(reply, d.finished) })
-		if !c.finished {
-			c.answerFailed = reply
-		}
+	if !c.asked {
+		c.messageFailed = reply
+		return
+	}
+	reply = insist(d.approval(c.thread), func(reply string) { c.finished = c.finished || strings.Contains(reply, d.finished) })
+	if !c.finished {
+		c.answerFailed = reply
 	}
 }
 
